@@ -1,0 +1,23 @@
+"""What mixtab raises and warns."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DataError(ValueError):
+    """The table, or a file, cannot be used as it is. The message says how to mend it."""
+
+
+class SchemaError(ValueError):
+    """The schema, a prior or an option cannot be used as it is. The message says how to mend it."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The fit cannot be trusted; `fit.diagnostics.messages` says why."""
+
+
+def did_you_mean(name: object, valid: Iterable[object]) -> str:
+    """A sentence, with a leading space, that names the nearest valid name; empty if none is near."""
+    by_folded = {str(candidate).casefold(): candidate for candidate in valid}
+    nearest = get_close_matches(str(name).casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
