@@ -1,0 +1,1 @@
+"""Speed benchmarks of mixtab beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,80 @@
+"""The mixture as a practised PyMC user writes it: labels summed out, one vectorised term a family, nutpie."""
+
+import numpy as np
+import nutpie  # noqa: F401  (imported here to keep it off the clock)
+import pymc as pm
+import pytensor.tensor as pt
+
+from benchmarks.clock import CORES, clock
+from benchmarks.peers.ess import smallest_ess
+
+# Each term maps cells[row, column, 1] to log densities[row, column, cluster].
+
+
+def normal(cells, shape):
+    standard = (cells - cells.mean(0)) / cells.std(0)
+    mu, sigma = pm.Normal("mu", 0, 2, shape=shape), pm.LogNormal("sigma", 0, 1, shape=shape)
+    return pm.logp(pm.Normal.dist(mu, sigma), standard)
+
+
+def gamma(cells, shape, name="gamma"):
+    alpha = pm.LogNormal(f"{name}_alpha", 0.5, 1.5, shape=shape)
+    mean = pm.LogNormal(f"{name}_mean", 0, 1.5, shape=shape)
+    return pm.logp(pm.Gamma.dist(alpha, alpha / mean), np.where(cells > 0, cells / cells.mean(0), 1))
+
+
+def hurdle_gamma(cells, shape):
+    zero = pm.Beta("zero", 1, 1, shape=shape)
+    return pt.where(cells > 0, pt.log1p(-zero) + gamma(cells, shape, "hurdle"), pt.log(zero))
+
+
+def poisson(cells, shape):
+    return pm.logp(pm.Poisson.dist(pm.LogNormal("rate", np.log(cells.mean(0)), 1.5, shape=shape)), cells.astype(int))
+
+
+def bernoulli(cells, shape):
+    return pm.logp(pm.Bernoulli.dist(pm.Beta("p", 1, 1, shape=shape)), cells.astype(int))
+
+
+def sum_observed(term, block, k):
+    """Sum a family's term over its columns. Missing cells hold a harmless value and are masked."""
+    observed = block.notna().to_numpy()[..., None]
+    density = term(block.fillna(block.median()).to_numpy(float)[..., None], (block.shape[1], k))
+    return (density if observed.all() else density * observed).sum(axis=1)
+
+
+def build(table):
+    with pm.Model() as model:
+        score = pt.log(pm.Dirichlet("share", np.full(table.k, 4.0)))
+        for term in (normal, gamma, hurdle_gamma, poisson, bernoulli):
+            if columns := table.columns(term.__name__):
+                score += sum_observed(term, table.frame[columns], table.k)
+        for column, codes in table.codes("categorical").items():
+            p = pm.Dirichlet(column, np.ones((table.k, codes.nunique())))
+            density = pt.log(p).T[codes.fillna(0).to_numpy(int)]
+            score += density * codes.notna().to_numpy()[:, None] if codes.hasnans else density
+        pm.Potential("rows", pt.logsumexp(score, axis=1).sum())
+    return model
+
+
+def _sample(table, seed, **lengths):
+    with build(table):
+        return pm.sample(
+            chains=4, cores=CORES, nuts_sampler="nutpie", random_seed=seed, progressbar=False, quiet=True, **lengths
+        )
+
+
+def fill_cache(table, seed):
+    _sample(table, seed, tune=10, draws=1)
+    yield {}
+
+
+def sample(table, seed):
+    with clock() as cost:
+        trace = _sample(table, seed, draws=1000)
+    yield cost
+    level_last = table.columns("categorical")
+    variables = trace["posterior"].to_dataset().items()
+    yield {
+        "min_ess": smallest_ess(v.values.swapaxes(2, 3) if name in level_last else v.values for name, v in variables)
+    }
