@@ -41,6 +41,8 @@ DAYS = pd.date_range("2020-01-01", periods=40)
             ("x", DAYS.strftime(form), "skip", "dates")
             for form in ("%d.%m.%Y", "%m/%d/%y", "%Y-%m-%dT%H:%M:%SZ", "%d %b %Y", "%B %d, %Y", "%Y-%m")
         ],
+        ("StartDate", [44269, 44137, 43669], "skip", "dates"),
+        ("x", [f"{number}.5 €" for number in range(41_000)], "numbers", "decimals"),
         ("Income", SCATTERED, "numbers", "whole"),
         ("paid", np.sort(SCATTERED), "numbers", "whole"),
         ("price index", rng.normal(size=200), "numbers", "decimals"),

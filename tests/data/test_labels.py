@@ -20,7 +20,7 @@ nan = np.nan
         (["10", "9", "-1", "007", "7"], ["-1", "007", "7", "9", "10"]),
         (["item 10", "Item 2", "apple"], ["apple", "Item 2", "item 10"]),
         ([" Married", "married", "MARRIED ", "married ", "Single"], ["married", "Single"]),
-        (["PhD", "phd", "PhD"], ["PhD"]),
+        (["PhD", "phd", "PhD", "ＰｈＤ"], ["PhD"]),
         (["yes", "No", "YES", "yes"], ["No", "yes"]),
         (["y", "Y", "n", "N"], ["N", "Y"]),
         (["m", "M", "f", "F"], ["F", "M"]),

@@ -13,6 +13,8 @@ from mixtab.errors import DataError, did_you_mean
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 LONGEST_SHOWN = 40
+# East Asian keyboards type these for ASCII. Unicode's NFKC would go too far, and turn 10² into 102.
+FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
 
 def as_frame(table: object) -> pd.DataFrame:
@@ -104,8 +106,8 @@ def trim(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """What the spellings of a name have in common, whatever their case and spacing."""
-    return " ".join(trim(text).casefold().split())
+    """What the spellings of a name have in common, whatever their case, spacing and width."""
+    return " ".join(trim(text).translate(FULL_WIDTH).casefold().split())
 
 
 def distinct_cells(series: pd.Series) -> tuple[np.ndarray, pd.Index]:

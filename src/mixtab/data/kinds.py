@@ -16,6 +16,7 @@ from mixtab.errors import DataError
 MOST_LEVELS = 1000
 MOST_CODES = 50  # an ID with more values than this names things rather than groups of them
 FEW = 10
+MOST_EXAMINED = 20_000  # distinct texts; so many show what a column is
 
 _OWNER = "customer|cust|client|user|patient|subject|person|member|respondent|employee|student|account|order|row|record"
 _ID_NAME = rf"(.* )?(({_OWNER})?id|uu?id|guid|identifier|zip( ?code)?|post(al)? ?code)( \d+)?|id .*"
@@ -59,7 +60,13 @@ def classify(series: pd.Series) -> Kind:
         filled = (text != "").to_numpy(dtype=bool)
         text = text[filled]
     values, counts = values[filled], counts[filled]
-    n_filled = int(counts.sum())
+    n_filled, n_levels = int(counts.sum()), len(values)
+    is_categorical = isinstance(series.dtype, pd.CategoricalDtype)
+    if text is not None and n_levels > MOST_EXAMINED:
+        step = n_levels // MOST_EXAMINED
+        text, counts = text.iloc[::step], counts[::step]
+    elif text is not None and not is_categorical:
+        n_levels = text.str.lower().nunique()
 
     if not len(values):
         return Kind("skip", "every cell is missing")
@@ -73,9 +80,7 @@ def classify(series: pd.Series) -> Kind:
     if text is not None and _mostly(matches(text, rf"(?i)(?:{_DATE})(?:,?[ t]{_TIME})?|{_TIME}"), counts, text):
         return _DATES
 
-    is_categorical = isinstance(series.dtype, pd.CategoricalDtype)
-    n_levels = len(values)
-    if text is not None and not is_categorical and (n_levels := text.str.lower().nunique()) <= 2:
+    if text is not None and not is_categorical and n_levels <= 2:
         n_levels = len(find_levels(series)[0])  # it knows when case makes a difference
     if n_levels == 1:
         return Kind("skip", f"constant: always {show(values[0])}")
@@ -138,6 +143,8 @@ def _classify_numbers(numbers: np.ndarray, name: str) -> Kind:
     fills_range = hardly_repeats and len(distinct) >= max(2 * FEW, 0.8 * (np.ptp(distinct) + 1))
     if fills_range or (len(numbers) >= FEW / 2 and (np.diff(numbers) == 1).all()):
         return Kind("skip", "an ID: a running number")
+    if re.search(r"\b(date|dt)\b", name) and distinct.min() > 10_000 and distinct.max() < 60_000:
+        return _DATES  # a spreadsheet's count of days since 1900
     month, day = distinct // 100 % 100, distinct % 100
     if (
         (distinct > 1900_00_00) & (distinct < 2100_00_00) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)

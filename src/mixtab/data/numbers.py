@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import infer_dtype, is_complex_dtype, is_numeric_dtype
 
-from mixtab.data.frames import by_row, cite, distinct_cells
+from mixtab.data.frames import FULL_WIDTH, by_row, cite, distinct_cells
 from mixtab.errors import DataError
 
 # Arrow's strings run regular expressions in compiled code, with RE2's syntax.
@@ -67,8 +67,10 @@ def read_numbers(series: pd.Series, decimal: str | None = None) -> tuple[np.ndar
 
 
 def tidy(values: pd.Index | pd.Series) -> pd.Series:
-    """Values as trimmed text, with plain spaces, minus signs and apostrophes for typographic ones."""
+    """Values as trimmed text, with plain digits, spaces, minus signs and apostrophes for typographic ones."""
     text = pd.Series(values.array).astype(TEXT)
+    if matches(text, ".*[！-～].*").any():
+        text = text.str.translate(FULL_WIDTH)
     for fancy, plain in ((r"[\p{Zs}\x{feff}\x{200b}]+", " "), ("[−–]", "-"), ("’", "'")):
         text = _replace(text, fancy, plain)
     return text.str.strip()
