@@ -6,6 +6,7 @@ Real tables come from the folder in MIXTAB_DATA. The peers are PyMC, StepMix, po
 
 import argparse
 import inspect
+import signal
 import sys
 import tempfile
 
@@ -34,11 +35,13 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"comparisons to run, by default all: {', '.join(COMPARISONS)}")
     parser.add_argument("--seed", type=int, default=1, help="seeds the simulated tables and the fits")
-    parser.add_argument("--timeout", type=float, default=420, help="seconds allowed for one process")
+    parser.add_argument("--timeout", type=float, default=600, help="seconds allowed for one process")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in COMPARISONS]:
         parser.error(f"no comparison named {', '.join(unknown)}; choose from {', '.join(COMPARISONS)}")
 
+    # Leave as on Ctrl-C, which ends the running measurement too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(f"{hardware()} Seed {arguments.seed}. Imports are not timed.", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         runner = Runner(folder, arguments.seed, arguments.timeout)

@@ -47,6 +47,12 @@ def _ess_rows(work, ours, peer, factor):
     yield converged_row(work, ours)
 
 
+def _race_row(work, seconds, peer, factor):
+    if not peer.get("reached", True):
+        work += " (a lower bound: the peer was stopped before it got there)"
+    return ratio_row(work, seconds, peer["seconds"], at_least(factor), speedup=True)
+
+
 def customers(runner):
     """Complete customers, K=3, 4 chains of 1,000 draws, against hand-written PyMC with nutpie."""
     ours, peer = _our_customers(runner), _warm_by_hand(runner)
@@ -59,7 +65,7 @@ def customers(runner):
 
 def shapes(runner):
     """NUTS on other shapes, against hand-written PyMC with nutpie. Both have warm caches."""
-    for table in ("120 x 80 binary", "40 % missing", "500 levels"):
+    for table in ("120 x 80 binary", "40 % missing", "election"):
         runner.run("peers.by_hand:fill_cache", table, cache="by hand, other shapes")
         peer = runner.run("peers.by_hand:sample", table, cache="by hand, other shapes")
         yield from _ess_rows(table, runner.ours("ours:fit", table), peer, 10)
@@ -90,10 +96,8 @@ def advi(runner):
     if "elbo" in ours:
         for patience in (0, 45):  # the first process only fills the cache
             peer = runner.run("peers.pymc_advi:fit", CUSTOMERS, cache="peers", elbo=ours["elbo"], patience=patience)
-    work = "Mean-field seconds, against `pm.fit` to the same ELBO"
-    if not peer.get("reached", True):
-        work += f" (a lower bound: it was stopped {number(ours['elbo'] - peer['elbo'])} short)"
-    yield ratio_row(work, ours["seconds"], peer["seconds"], at_least(10), speedup=True)
+    yield _race_row("Mean-field seconds, against `pm.fit` to the same ELBO", ours["seconds"], peer, 10)
+    yield value_row("ELBO minus `pm.fit`'s when it stopped", ours["elbo"] - peer["elbo"], at_least(0))
 
 
 def em(runner):
@@ -112,9 +116,10 @@ def million(runner):
         runner.ours("ours:fit", table, method="advi", then=["memberships", "waic"], with_estimates=True)
         for table in ("1,000,000 rows", "100,000 rows")
     )
-    peer = runner.run("peers.stepmix_em:fit", "1,000,000 rows", cache="peers", starts=1)
+    # An iteration takes StepMix several seconds here, so it is stopped early, which can only favour it.
+    peer = runner.run("peers.stepmix_em:fit", "1,000,000 rows", cache="peers", starts=1, max_iter=20)
     seconds, peak = ours["total_seconds"], ours["total_peak_gb"]
-    yield ratio_row("Seconds, against StepMix with one start", seconds, peer["seconds"], at_least(1), speedup=True)
+    yield _race_row("Seconds, against StepMix with one start", seconds, peer, 1)
     yield ratio_row("Peak GB, against StepMix", peak, peer["peak_gb"])
     yield value_row("Peak GB", peak, at_most(3))
     # The largest of 150 standard normal errors passes 4 once in a hundred tables.

@@ -155,7 +155,7 @@ SIMULATED = {
     "25 ordinal items": partial(mixed, 2_000, 25, 4, families=["ordinal"], levels=5),
     "500 levels": many_levels,
     "K=15": partial(mixed, 5_000, 20, 15),
-    "40 % missing": partial(mixed, 2_000, 20, 3, 0.4),
+    "40 % missing": partial(mixed, 1_000, 20, 3, 0.4),
     "five covariates": partial(mixed, 2_000, 25, 3, extras=5),
     "growth base": partial(mixed, 3_000, 15, 2),
     "10x rows": partial(mixed, 30_000, 15, 2),

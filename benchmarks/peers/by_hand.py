@@ -43,16 +43,22 @@ def sum_observed(term, block, k):
     return (density if observed.all() else density * observed).sum(axis=1)
 
 
+def sum_categorical(codes, levels, k):
+    """Columns with the same number of levels, as one product with their indicators. A missing cell has none set."""
+    indicators = (codes.to_numpy()[..., None] == np.arange(levels)).reshape(len(codes), -1).astype(float)
+    p = pm.Dirichlet(f"levels_{levels}", np.ones((codes.shape[1], k, levels)))
+    return indicators @ pt.log(p).swapaxes(1, 2).reshape((-1, k))
+
+
 def build(table):
     with pm.Model() as model:
         score = pt.log(pm.Dirichlet("share", np.full(table.k, 4.0)))
         for term in (normal, gamma, hurdle_gamma, poisson, bernoulli):
             if columns := table.columns(term.__name__):
                 score += sum_observed(term, table.frame[columns], table.k)
-        for column, codes in table.codes("categorical").items():
-            p = pm.Dirichlet(column, np.ones((table.k, codes.nunique())))
-            density = pt.log(p).T[codes.fillna(0).to_numpy(int)]
-            score += density * codes.notna().to_numpy()[:, None] if codes.hasnans else density
+        codes = table.codes("categorical")
+        for levels in codes.nunique().unique():
+            score += sum_categorical(codes.loc[:, codes.nunique() == levels], levels, table.k)
         pm.Potential("rows", pt.logsumexp(score, axis=1).sum())
     return model
 
@@ -73,8 +79,6 @@ def sample(table, seed):
     with clock() as cost:
         trace = _sample(table, seed, draws=1000)
     yield cost
-    level_last = table.columns("categorical")
     variables = trace["posterior"].to_dataset().items()
-    yield {
-        "min_ess": smallest_ess(v.values.swapaxes(2, 3) if name in level_last else v.values for name, v in variables)
-    }
+    cluster_last = [v.values.swapaxes(-1, -2) if name.startswith("levels") else v.values for name, v in variables]
+    yield {"min_ess": smallest_ess(cluster_last)}

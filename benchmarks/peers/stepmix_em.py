@@ -6,7 +6,7 @@ from stepmix.stepmix import StepMix
 from benchmarks.clock import clock
 
 
-def fit(table, seed, starts):
+def fit(table, seed, starts, **options):
     blocks = {
         "gaussian_diag_nan": table.frame[table.columns("normal")],
         "bernoulli_nan": table.frame[table.columns("bernoulli")],
@@ -16,7 +16,7 @@ def fit(table, seed, starts):
     cells = pd.concat([blocks[name] for name in measurement], axis=1).to_numpy(float)
     if cells.shape[1] != len(table.schema):
         raise ValueError("StepMix fits only normal, bernoulli and categorical columns")
-    model = StepMix(table.k, measurement=measurement, n_init=starts, random_state=seed, progress_bar=0)
+    model = StepMix(table.k, measurement=measurement, n_init=starts, random_state=seed, progress_bar=0, **options)
     with clock() as cost:
         model.fit(cells)
-    yield cost | {"log_likelihood": model.score(cells) * len(cells)}
+    yield cost | {"log_likelihood": model.score(cells) * len(cells), "reached": model.converged_}
