@@ -1,0 +1,194 @@
+"""What the rest of mixtab may ask of a family."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.moments.means import mean as distribution_mean
+from pytensor.tensor import TensorVariable
+
+from mixtab.errors import SchemaError, did_you_mean
+from mixtab.families.observed import Observed
+from mixtab.families.parameters import Parameter
+from mixtab.families.priors import Prior
+from mixtab.families.supports import SUPPORTS
+
+type Tensor = TensorVariable
+type Terms = list[tuple[Any, Any]]
+
+FAMILIES: dict[str, type["Family"]] = {}
+
+
+class Family:
+    """The distribution of one column within a cluster.
+
+    For a family of your own, set `support` and write `parameters` and `distribution`; see docs/families.md.
+
+    In formulas a value has shape (row, 1) and a parameter (cluster,). Vectors of either add a last axis,
+    in which NaN marks a missing cell.
+    """
+
+    name: ClassVar[str]
+    support: ClassVar[str] = "real"
+    parameter_names: ClassVar[tuple[str, ...]] = ()
+    option_names: ClassVar[tuple[str, ...]] = ()
+    is_vector: ClassVar[bool] = False
+    n_given: ClassVar[int] = 0  # trailing sources that are conditioned on, not modelled
+    alternatives: ClassVar[Mapping[str, str]] = {}  # a failed check, or "" for any -> the family to try
+
+    options: dict[str, Any]
+    priors: dict[str, Prior]
+
+    # Overriding methods name the parameters that they take, which no signature here could match.
+    distribution: Any
+    """(**parameters) -> the PyMC distribution, from `.dist`."""
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        if cls.support not in SUPPORTS:
+            raise SchemaError(f"{cls.__name__}.support is {cls.support!r}; use one of {list(SUPPORTS)}.")
+        if not abstract:
+            cls.name = vars(cls).get("name") or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+            if cls.name in FAMILIES and FAMILIES[cls.name].__module__.startswith("mixtab."):
+                raise SchemaError(f"{cls.name!r} is a built-in family; give {cls.__name__} another `name`.")
+            FAMILIES[cls.name] = cls
+
+    def __init__(self, **settings: Any) -> None:
+        given = {key: value for key, value in settings.items() if value is not None}
+        options = {key: _plain(given.pop(key)) for key in self.option_names if key in given}
+        if self.parameter_names:
+            self._require_known(given, self.parameter_names + self.option_names)
+        for key, value in given.items():
+            if not isinstance(value, Prior):
+                raise SchemaError(f"{self.name}: {key}={value!r} must be a prior, such as mt.Prior('Normal', sigma=1).")
+        vars(self).update(options=options, priors=given)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A family is immutable; make another {type(self).__name__}.")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *self.options.items()))
+
+    def __repr__(self) -> str:
+        settings = {key: list(value) if isinstance(value, tuple) else value for key, value in self.options.items()}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in (settings | self.priors).items())})"
+
+    def _require_known(self, given: Mapping[str, Any], known: tuple[str, ...]) -> None:
+        for key in given:
+            if key not in known:
+                raise SchemaError(f"{self.name} has no {key!r}; it takes {list(known)}.{did_you_mean(key, known)}")
+
+    # Reading a column
+
+    @property
+    def kind(self) -> str:
+        return SUPPORTS[self.support].kind
+
+    def sources(self, name: str) -> tuple[str | int, ...]:
+        """The table's columns that make up the value. A number stands for a constant column."""
+        return (name,)
+
+    def levels_from(self, found: tuple, ordered: bool) -> tuple:
+        """The levels to use, given those in the column and whether they have an order. Raises DataError."""
+        return found
+
+    def objection_to_levels(self, levels: tuple) -> str | None:
+        """Why the family cannot have these levels, with the mend."""
+        return None
+
+    def objection_to_rows(self, values: np.ndarray) -> tuple[np.ndarray, str] | None:
+        """Rows whose cells, each valid alone, do not go together; and the mend."""
+        return None
+
+    # The model
+
+    def parameters(self, column: Observed) -> Mapping[str, Prior | Parameter]:
+        """Each parameter's default prior, scaled from the column."""
+        raise SchemaError(f"{type(self).__name__} must define `parameters` and `distribution`.")
+
+    def resolve(self, name: str, column: Observed) -> dict[str, Parameter]:
+        """The parameters, with the user's priors in place of the defaults."""
+        resolved = {
+            key: Parameter.from_prior(value) if isinstance(value, Prior) else value
+            for key, value in self.parameters(column).items()
+        }
+        self._require_known(self.priors, tuple(resolved))
+        return resolved | {key: resolved[key].with_prior(p, f"{key} of {name!r}") for key, p in self.priors.items()}
+
+    def constants(self, column: Observed) -> dict[str, np.ndarray]:
+        """Numbers from the column that the density takes beside the parameters."""
+        return {}
+
+    def _log_density(self, value: Tensor, **parameters: Tensor) -> Tensor:
+        return pm.logp(self.distribution(**parameters), value, warn_rvs=False)
+
+    log_density: Any = _log_density
+    """(value, **parameters, **constants) -> the log-density by row and cluster."""
+
+    # Results. These take NumPy arrays of any leading shape.
+
+    def _draw(self, rng: np.random.Generator, like: np.ndarray, **parameters: np.ndarray) -> np.ndarray:
+        return pm.draw(self.distribution(**parameters), random_seed=rng, mode="FAST_COMPILE")
+
+    draw: Any = _draw
+    """(rng, like, **parameters) -> new values. What is conditioned on, such as totals, comes from `like`."""
+
+    def fill(self, rng: np.random.Generator, values: np.ndarray, like: np.ndarray, **parameters: Any) -> np.ndarray:
+        """`values` with its missing cells drawn given the others."""
+        return np.where(np.isnan(values), self.draw(rng, like, **parameters), values)
+
+    def _expected(self, **parameters: np.ndarray) -> np.ndarray:
+        return distribution_mean(self.distribution(**parameters)).eval(mode="FAST_COMPILE")
+
+    expected: Any = _expected
+    """(**parameters) -> the expectation of `features`."""
+
+    def features(self, values: np.ndarray, levels: tuple) -> np.ndarray:
+        """What a profile averages, by row: the value, or an indicator for each level."""
+        return values
+
+    def exposure(self, values: np.ndarray) -> np.ndarray:
+        """How much each row says about the features: its total, where those are proportions of one."""
+        return np.ones(len(values))
+
+    def feature_names(self, levels: tuple) -> tuple[str, ...]:
+        """The names of the features, if there are several or they need one."""
+        return ()
+
+    def reported(self, levels: tuple, **parameters: np.ndarray) -> dict[str, tuple[np.ndarray, tuple[str, ...]]]:
+        """Quantities that follow from the parameters and that users want beside them, with their entries' names."""
+        return {}
+
+
+class ExponentialFamily(Family, abstract=True):
+    """A family whose log-density is a sum of products, each of a statistic and a function of the parameters.
+
+    The statistics are then computed once, however many distinct values the column has.
+    """
+
+    terms: Any
+    """(value, **parameters, **constants) -> pairs of statistic and factor."""
+
+    missing_cells_term: Any = None
+    """Same arguments -> what to add for a vector with some cells missing, which `terms` reads as zeros."""
+
+    def log_density(self, value: Tensor, **parameters: Tensor) -> Tensor:
+        products = [pt.mul(*term) for term in self.terms(value, **parameters)]
+        total = pt.add(*(product.sum(-1) if product.ndim == 3 else product for product in products))
+        return total + self.missing_cells_term(value, **parameters) if self.missing_cells_term else total
+
+
+def zero_where_missing(value: Tensor) -> Tensor:
+    return pt.switch(pt.isnan(value), 0.0, value)
+
+
+def _plain(value: Any) -> Any:
+    """Options as hashable Python values, whatever container or NumPy type they came in."""
+    if isinstance(value, np.generic):
+        return value.item()
+    return tuple(map(_plain, value)) if np.iterable(value) and not isinstance(value, str) else value

@@ -1,0 +1,148 @@
+"""Families for counts."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from numpy.random import Generator
+
+from mixtab.errors import SchemaError
+from mixtab.families.base import ExponentialFamily, Family, Tensor, Terms
+from mixtab.families.observed import Observed
+from mixtab.families.parameters import Parameter, positive, probability
+
+# Beyond this a negative binomial is a Poisson, and its differences of log-gammas lose their digits.
+_LARGEST_ALPHA = 1e6
+
+
+def _mean_count(column: Observed) -> Parameter:
+    return positive(max(column.mean, 0.5 / column.weights.sum()))
+
+
+class Poisson(ExponentialFamily):
+    """Mean `mu`, which is also the variance."""
+
+    support = "count"
+    parameter_names = ("mu",)
+    alternatives = {"zeros": "zero_inflated_poisson", "narrower": "ordinal", "": "negative_binomial"}
+
+    def parameters(self, column: Observed) -> dict[str, Parameter]:
+        return {"mu": _mean_count(column)}
+
+    def terms(self, value: Tensor, mu: Tensor) -> Terms:
+        return [(value, pt.log(mu)), (1, -mu), (-pt.gammaln(value + 1), 1)]
+
+    def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray) -> np.ndarray:
+        return rng.poisson(mu)
+
+    def expected(self, mu: np.ndarray) -> np.ndarray:
+        return mu
+
+
+class NegativeBinomial(Family):
+    """Mean `mu` and shape `alpha`; the variance is mu + mu² / alpha."""
+
+    support = "count"
+    parameter_names = ("mu", "alpha")
+    alternatives = {"zeros": "zero_inflated_negative_binomial", "narrower": "ordinal", "": "normal"}
+
+    def parameters(self, column: Observed) -> dict[str, Parameter]:
+        shape = np.clip(2 * (column.mean / column.sd) ** 2, 2, _LARGEST_ALPHA / 10)
+        return {"mu": _mean_count(column), "alpha": positive(shape, width=2.0, ceiling=_LARGEST_ALPHA)}
+
+    def log_density(self, value: Tensor, mu: Tensor, alpha: Tensor) -> Tensor:
+        at_zero = -alpha * pt.log1p(mu / alpha) - pt.gammaln(alpha)
+        return pt.gammaln(value + alpha) - value * pt.log1p(alpha / mu) + at_zero - pt.gammaln(value + 1)
+
+    def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+        return rng.poisson(rng.gamma(alpha, mu / alpha))
+
+    def expected(self, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+        return mu
+
+
+class _ZeroInflated(Family, abstract=True):
+    """A value of the family `counts` with probability `psi`, and otherwise zero."""
+
+    support = "count"
+    counts: Any
+
+    def parameters(self, column: Observed) -> dict[str, Parameter]:
+        nonzero = column.positive.weights.sum() / column.weights.sum()
+        psi = (1 + nonzero) / 2 if column.positive.mean < 3 else nonzero
+        return {"psi": probability(psi), **self.counts.parameters(column.map(lambda x: x / max(psi, 0.01)))}
+
+    def log_density(self, value: Tensor, psi: Tensor, **rest: Tensor) -> Tensor:
+        counted, extra = pt.log(psi) + self.counts.log_density(value, **rest), pt.log1p(-psi)
+        return pt.switch(value > 0, counted, extra + pt.softplus(counted - extra))
+
+    def draw(self, rng: Generator, like: np.ndarray, psi: np.ndarray, **rest: np.ndarray) -> np.ndarray:
+        return np.where(rng.random(psi.shape) < psi, self.counts.draw(rng, like, **rest), 0)
+
+    def expected(self, psi: np.ndarray, mu: np.ndarray, **_: np.ndarray) -> np.ndarray:
+        return psi * mu
+
+
+class ZeroInflatedPoisson(_ZeroInflated):
+    """Poisson with mean `mu` with probability `psi`, and otherwise zero."""
+
+    counts = Poisson()
+    parameter_names = ("psi", "mu")
+    alternatives = {"narrower": "ordinal", "": "zero_inflated_negative_binomial"}
+
+
+class ZeroInflatedNegativeBinomial(_ZeroInflated):
+    """Negative binomial with probability `psi`, and otherwise zero."""
+
+    counts = NegativeBinomial()
+    parameter_names = ("psi", "mu", "alpha")
+    alternatives = {"narrower": "ordinal", "": "hurdle_lognormal"}
+
+
+class Binomial(ExponentialFamily):
+    """Successes with probability `p` in `trials=`, which is a number or the name of a column."""
+
+    support = "count"
+    parameter_names = ("p",)
+    option_names = ("trials",)
+    is_vector = True  # the successes, then the trials
+    n_given = 1
+    alternatives = {"": "ordinal"}
+
+    def __init__(self, trials: int | str | None = None, **priors: Any) -> None:
+        super().__init__(trials=trials, **priors)
+        trials = self.options.get("trials")
+        if not isinstance(trials, str) and not (isinstance(trials, int) and trials > 0):
+            raise SchemaError(
+                f"binomial needs a whole number or a column, as in mt.Binomial(trials=10); got {trials!r}."
+            )
+
+    def sources(self, name: str) -> tuple[str | int, ...]:
+        return name, self.options["trials"]
+
+    def objection_to_rows(self, values: np.ndarray) -> tuple[np.ndarray, str]:
+        bad = ~np.isnan(values[:, 0]) & ~(values[:, 0] <= values[:, 1])
+        return bad, f"its trials ({self.options['trials']}) are fewer or missing; mend them, or use 'negative_binomial'"
+
+    def parameters(self, column: Observed) -> dict[str, Parameter]:
+        successes, trials = column.weights @ column.values
+        return {"p": probability((successes + 0.5) / (trials + 1))}
+
+    def terms(self, value: Tensor, p: Tensor) -> Terms:
+        x, n = value[..., 0], value[..., 1]
+        ways = pt.gammaln(n + 1) - pt.gammaln(x + 1) - pt.gammaln(n - x + 1)
+        return [(x, pt.log(p) - pt.log1p(-p)), (n, pt.log1p(-p)), (ways, 1)]
+
+    def draw(self, rng: Generator, like: np.ndarray, p: np.ndarray) -> np.ndarray:
+        trials = np.broadcast_to(like[..., 1], p.shape)
+        return np.stack([rng.binomial(trials.astype(int), p), trials], axis=-1)
+
+    def expected(self, p: np.ndarray) -> np.ndarray:
+        return p if isinstance(self.options["trials"], str) else p * self.options["trials"]
+
+    def features(self, values: np.ndarray, levels: tuple) -> np.ndarray:
+        successes, trials = values[..., 0], values[..., 1]
+        return self.expected(successes / np.where(trials > 0, trials, np.nan))
+
+    def exposure(self, values: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(values[..., 1])

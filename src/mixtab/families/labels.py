@@ -1,0 +1,144 @@
+"""Families for labels. Values are codes from 0, in the order of the levels."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from numpy.random import Generator
+from scipy.special import expit, logit
+
+from mixtab.errors import DataError, SchemaError
+from mixtab.families.base import Family, Tensor
+from mixtab.families.links import Increasing
+from mixtab.families.observed import Observed
+from mixtab.families.parameters import Parameter, probabilities, probability
+from mixtab.families.priors import Prior
+
+
+def draw_codes(rng: Generator, p: np.ndarray) -> np.ndarray:
+    """One index for each vector of probabilities on the last axis."""
+    chance = rng.random(p.shape[:-1])
+    codes, below = np.zeros(chance.shape, np.int32), np.zeros(chance.shape)
+    for level in range(p.shape[-1] - 1):
+        below += p[..., level]
+        codes += chance >= below
+    return codes
+
+
+class _Labels(Family, abstract=True):
+    support = "label"
+    option_names = ("levels",)
+
+    def __init__(self, levels: Iterable[Any] | None = None, **priors: Any) -> None:
+        super().__init__(levels=levels, **priors)
+        if (declared := self.options.get("levels")) is None:
+            return
+        plain = isinstance(declared, tuple) and all(isinstance(x, str | int | float) and x == x for x in declared)
+        if not plain or len({str(level) for level in declared}) < len(declared) or len(set(declared)) < len(declared):
+            raise SchemaError(f"{self.name}: levels={declared!r} must be a list of distinct texts or numbers.")
+        if objection := self.objection_to_levels(declared):
+            raise SchemaError(f"{self.name} {objection}.")
+
+    def objection_to_levels(self, levels: tuple) -> str | None:
+        if len(levels) < 2:
+            return f"has the one level {list(levels)}; leave the column out, or declare all its `levels=`"
+        return None
+
+    def features(self, values: np.ndarray, levels: tuple) -> np.ndarray:
+        return np.where(np.isnan(values)[..., None], np.nan, values[..., None] == np.arange(len(levels)))
+
+    def feature_names(self, levels: tuple) -> tuple[str, ...]:
+        return tuple(map(str, levels))
+
+    def draw(self, rng: Generator, like: np.ndarray, **parameters: np.ndarray) -> np.ndarray:
+        return draw_codes(rng, self.expected(**parameters))
+
+
+class Bernoulli(_Labels):
+    """Two levels; `p` is the probability of the second."""
+
+    parameter_names = ("p",)
+
+    def levels_from(self, found: tuple, ordered: bool) -> tuple:
+        if found in ((0,), (1,)):  # a flag that nobody, or everybody, has
+            return (False, True) if isinstance(found[0], bool) else (0, 1)
+        return found
+
+    def objection_to_levels(self, levels: tuple) -> str | None:
+        if len(levels) > 2:
+            return f"has {len(levels)} levels, among them {list(levels[:5])}, but takes two; use 'categorical'"
+        return super().objection_to_levels(levels)
+
+    def parameters(self, column: Observed) -> dict[str, Parameter]:
+        return {"p": probability(column.mean)}
+
+    def log_density(self, value: Tensor, p: Tensor) -> Tensor:
+        return pt.switch(value > 0, pt.log(p), pt.log1p(-p))
+
+    def draw(self, rng: Generator, like: np.ndarray, **parameters: np.ndarray) -> np.ndarray:
+        return rng.random(parameters["p"].shape) < parameters["p"]
+
+    def expected(self, p: np.ndarray) -> np.ndarray:
+        return p
+
+    def features(self, values: np.ndarray, levels: tuple) -> np.ndarray:
+        return values
+
+    def feature_names(self, levels: tuple) -> tuple[str, ...]:
+        return (str(levels[1]),)
+
+
+class Categorical(_Labels):
+    """Levels in no order, with probabilities `p`."""
+
+    parameter_names = ("p",)
+
+    def parameters(self, column: Observed) -> dict[str, Parameter]:
+        return {"p": probabilities(column.frequencies, column.levels)}
+
+    def log_density(self, value: Tensor, p: Tensor) -> Tensor:
+        return pt.log(p).T[value[:, 0].astype("int64")]
+
+    def expected(self, p: np.ndarray) -> np.ndarray:
+        return p
+
+
+class Ordinal(_Labels):
+    """Ordered levels, with P(level ≤ j) = logistic(`cutpoints`[j] - `mu`).
+
+    Clusters share the cutpoints, and their locations `mu` add up to zero.
+    """
+
+    parameter_names = ("mu", "cutpoints")
+    alternatives = {"": "categorical"}
+
+    def levels_from(self, found: tuple, ordered: bool) -> tuple:
+        if not ordered:
+            raise DataError(f"its levels have no known order; give it, as in mt.Ordinal(levels={list(found[:8])})")
+        return found
+
+    def parameters(self, column: Observed) -> dict[str, Parameter]:
+        return {
+            "mu": Parameter(Prior.default("ZeroSumNormal", sigma=2.5), clusters="zero-sum"),
+            "cutpoints": Parameter(
+                Prior.default("Normal", mu=0, sigma=4),
+                levels=tuple(f"{low}|{high}" for low, high in pairwise(column.levels)),
+                vector_link=Increasing.around(logit(np.cumsum(column.frequencies)[:-1])),
+                clusters="shared",
+            ),
+        }
+
+    def log_density(self, value: Tensor, mu: Tensor, cutpoints: Tensor) -> Tensor:
+        # A difference of logistics, written as a product so that it keeps its digits in the tails.
+        distance = cutpoints[:, None] - mu
+        log_above = -pt.softplus(distance)
+        log_below = distance + log_above
+        log_gap = pt.log(-pt.expm1(cutpoints[:-1] - cutpoints[1:]))[:, None]
+        by_level = pt.concatenate([log_below[:1], log_below[1:] + log_above[:-1] + log_gap, log_above[-1:]])
+        return by_level[value[:, 0].astype("int64")]
+
+    def expected(self, mu: np.ndarray, cutpoints: np.ndarray) -> np.ndarray:
+        # PyMC draws from the prior without the constraint; sorting makes them draws with it.
+        return np.diff(expit(np.sort(cutpoints) - mu[..., None]), prepend=0, append=1)

@@ -1,0 +1,78 @@
+"""A family's parameter: its prior, its range and its shape; and the kinds that many families share."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from mixtab.errors import SchemaError
+from mixtab.families.links import Link, Number, Simplex, scalar_link
+from mixtab.families.priors import Prior
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    prior: Prior
+    typical: Number = 0.0  # where the search starts
+    scale: Number = 1.0
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    floor: Number = -np.inf  # the floor and the ceiling cut any prior short, so that a cluster cannot collapse
+    ceiling: Number = np.inf
+    levels: tuple[str, ...] = ()  # names of the entries, if each cluster has a vector
+    vector_link: Link | None = None
+    clusters: Literal["each", "shared", "zero-sum"] = "each"
+
+    @classmethod
+    def from_prior(cls, prior: Prior) -> "Parameter":
+        """A parameter whose range is its prior's support."""
+        widths = [prior.arrays[name] for name in ("sigma", "b", "beta", "s") if name in prior.arguments]
+        return cls(prior, prior.typical(), widths[0] if widths else 1.0, prior.bounds())
+
+    @property
+    def link(self) -> Link:
+        lower, upper = np.maximum(self.bounds[0], self.floor), np.minimum(self.bounds[1], self.ceiling)
+        return self.vector_link or scalar_link(lower, upper, self.typical, self.scale)
+
+    def with_prior(self, prior: Prior, where: str) -> "Parameter":
+        """This parameter under a user's prior. `where` names it in errors."""
+        vector_priors = {"Dirichlet", "ZeroSumNormal"} & {prior.name, self.prior.name}
+        if vector_priors and prior.name != self.prior.name:
+            raise SchemaError(f"{where} cannot take {prior!r}; use a prior like {self.prior!r}.")
+        if any(value.ndim and value.size != len(self.levels) for value in prior.arrays.values()):
+            allowed = f"one number, or one for each of {list(self.levels)}" if self.levels else "one number"
+            raise SchemaError(f"{where}: each argument of {prior!r} must be {allowed}; all clusters share a prior.")
+        if vector_priors:
+            return replace(self, prior=prior)
+        lower, upper = prior.bounds()
+        if lower < self.bounds[0] or upper > self.bounds[1] or (self.vector_link and (lower, upper) != self.bounds):
+            raise SchemaError(
+                f"{where} lies in {self.bounds} but {prior!r} covers {(lower, upper)}; "
+                f"use a prior such as {self.prior.name} or a TruncatedNormal with those limits."
+            )
+        if np.any(self.floor >= upper) or np.any(self.ceiling <= lower):
+            raise SchemaError(f"{where}: {prior!r} allows only spreads below the column's resolution; widen it.")
+        return replace(self, prior=prior, bounds=(lower, upper))
+
+
+def location(mean: Number, sd: Number, levels: tuple[str, ...] = ()) -> Parameter:
+    return Parameter(Prior.default("Normal", mu=mean, sigma=2.5 * sd), mean, sd, levels=levels)
+
+
+def spread(sd: Number, resolution: Number, levels: tuple[str, ...] = ()) -> Parameter:
+    """A standard deviation. Clusters are narrower than the column, but never narrower than it is recorded."""
+    return replace(positive(0.7 * sd, width=1.0), floor=resolution, levels=levels)
+
+
+def positive(typical: Number, width: float = 1.5, ceiling: float = np.inf) -> Parameter:
+    prior = Prior.default("LogNormal", mu=np.log(typical), sigma=width)
+    return Parameter(prior, typical, bounds=(0, np.inf), ceiling=ceiling)
+
+
+def probability(typical: float) -> Parameter:
+    return Parameter(Prior.default("Beta", alpha=1, beta=1), float(np.clip(typical, 0.01, 0.99)), bounds=(0, 1))
+
+
+def probabilities(typical: np.ndarray, levels: tuple) -> Parameter:
+    # A flat prior adds a row to every level, which outweighs the data when levels are many.
+    prior = Prior.default("Dirichlet", a=float(np.clip(20 / len(levels), 0.5, 1)))
+    return Parameter(prior, levels=tuple(map(str, levels)), vector_link=Simplex.around(typical))
