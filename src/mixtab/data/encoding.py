@@ -1,0 +1,255 @@
+"""The encoding of a table, fixed when fitting and used again for new rows."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mixtab.data.frames import cite, locate_columns
+from mixtab.data.kinds import classify
+from mixtab.data.sources import Source, Unknown, has_order, wholly_missing
+from mixtab.data.table import Table
+from mixtab.errors import DataError, SchemaError
+from mixtab.families import Family
+from mixtab.families.supports import SUPPORTS, family_that_fits
+
+_RESERVED = ("row", "chain", "draw", "cluster", "sample", "covariate")  # names of dimensions
+
+
+@dataclass(frozen=True)
+class Column:
+    """An entry of the schema, with the columns of the table that it reads."""
+
+    name: str
+    key: str  # the name as xarray and netCDF can take it
+    family: Family
+    sources: tuple[Source | int, ...]
+
+    @property
+    def levels(self) -> tuple:
+        return getattr(self.sources[0], "levels", ())
+
+    @property
+    def modelled(self) -> tuple[Source, ...]:
+        """The sources whose values the family describes."""
+        return tuple(s for s in self.sources[: len(self.sources) - self.family.n_given] if isinstance(s, Source))
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.family.feature_names(self.levels)
+
+    def cells(self, values: np.ndarray) -> list[np.ndarray]:
+        """The values, of any leading shape, split by source."""
+        return list(np.moveaxis(values, -1, 0)) if self.family.is_vector else [values]
+
+    def read(self, found: Mapping[str, pd.Series], n_rows: int, unknown: Unknown) -> np.ndarray:
+        problems = Problems()
+        cells = np.full((len(self.sources), n_rows), np.nan)
+        support = SUPPORTS[self.family.support]
+        for cell, source in zip(cells, self.sources, strict=True):
+            if isinstance(source, int):
+                cell[:] = source
+            elif source.name in found:
+                with problems.noted():
+                    cell[:] = source.read(found[source.name], unknown)
+                    if (outside := ~np.isnan(cell) & ~support.contains(cell)).any():
+                        raise DataError(
+                            f"Column {source.name!r} has {cite(found[source.name], outside)}, but {self.family.name} "
+                            f"takes {support.description}. Correct it, or use {family_that_fits(cell)!r}."
+                        )
+        problems.raise_any()
+        if not self.family.is_vector:
+            return cells[0]
+        values = np.ascontiguousarray(cells.T)
+        if (objection := self.family.objection_to_rows(values)) and objection[0].any():
+            raise DataError(f"Column {self.name!r} has {cite(found[self.name], objection[0])}, but {objection[1]}.")
+        values[np.isnan(cells[: len(self.modelled)]).all(0)] = np.nan
+        return values
+
+
+@dataclass(frozen=True)
+class Encoding:
+    columns: tuple[Column, ...]
+    covariates: tuple[Source, ...] = ()
+    weights: Source | None = None
+    labels: Source | None = None
+
+    @classmethod
+    def learn(
+        cls,
+        schema: Mapping[str, Family],
+        frame: pd.DataFrame,
+        covariates: Sequence[str] = (),
+        weights: str | None = None,
+        labels: str | None = None,
+    ) -> tuple["Encoding", Table]:
+        """The encoding of a table to fit, and the table in it. One error names all that is wrong."""
+        if len(frame) == 0:
+            raise DataError("The table has no rows. Check the file, and any filter applied to it.")
+        extras = [*covariates, *filter(None, (weights, labels))]
+        _require_single_roles(schema, extras)
+        names = [s for name, family in schema.items() for s in family.sources(name) if isinstance(s, str)]
+        found, problems = locate_columns(frame, names + extras), Problems()
+        columns, terms, known = [], [], None
+        for (name, family), key in zip(schema.items(), _keys(schema), strict=True):
+            with problems.noted():
+                sources = [_source(s, found[s], family) if isinstance(s, str) else s for s in family.sources(name)]
+                columns.append(Column(name, key, family, tuple(sources)))
+        for name in covariates:
+            with problems.noted():
+                terms.append(describe_source(name, found[name]))
+        if labels:
+            with problems.noted():
+                known = Source.of_labels(labels, found[labels])
+        encoding = cls(
+            tuple(columns), tuple(terms), Source.of_numbers(weights, found[weights]) if weights else None, known
+        )
+        table = encoding._read(found, len(frame), "error", problems, fitting=True)
+        return encoding, table
+
+    def read(self, frame: pd.DataFrame, unknown: Unknown = "error", absent: Unknown = "error") -> Table:
+        """New rows. They need no weights, and no labels."""
+        for option, value in (("unknown", unknown), ("absent", absent)):
+            if value not in ("error", "missing"):
+                raise SchemaError(f"{option}={value!r} must be 'error' or 'missing'.")
+        names = [source.name for column in self.columns for source in column.sources if isinstance(source, Source)]
+        try:
+            found = locate_columns(frame, names, allow_absent=absent == "missing")
+        except DataError as error:
+            raise DataError(f'{error} To classify from the columns given, pass absent="missing".') from None
+        if not found:
+            locate_columns(frame, names)  # with none of the columns, this is the wrong table
+        found |= locate_columns(frame, [source.name for source in self.covariates])
+        found |= locate_columns(frame, [self.labels.name] if self.labels else [], allow_absent=True)
+        return self._read(found, len(frame), unknown, Problems(), fitting=False)
+
+    def _read(self, found: dict, n_rows: int, unknown: Unknown, problems: "Problems", fitting: bool) -> Table:
+        values, design = {}, [np.zeros((n_rows, 0))]
+        weights, labels = np.ones(n_rows), np.full(n_rows, np.nan)
+        for column in self.columns:
+            with problems.noted():
+                values[column.name] = column.read(found, n_rows, unknown)
+                for source, cell in zip(column.modelled, column.cells(values[column.name]), strict=False):
+                    if fitting and np.isnan(cell).all():
+                        raise wholly_missing(source.name)
+        for source in self.covariates:
+            with problems.noted():
+                design.append(_covariate_terms(source, found[source.name], fitting))
+        if self.weights and fitting:
+            with problems.noted():
+                weights = read_weights(self.weights, found[self.weights.name])
+        if self.labels and self.labels.name in found:
+            with problems.noted():
+                labels = self.labels.read(found[self.labels.name], unknown)
+        problems.raise_any()
+        return Table(values, np.hstack(design), weights, labels)
+
+    @cached_property
+    def terms(self) -> list[tuple[str, str]]:
+        """The covariate and level of each column of the design. A covariate's first level is its reference."""
+        return [(source.name, str(level)) for source in self.covariates for level in source.levels[1:] or [""]]
+
+    @property
+    def known_clusters(self) -> tuple:
+        return self.labels.levels if self.labels else ()
+
+    def write(self, table: Table) -> pd.DataFrame:
+        """The table's columns and covariates under their own names and labels."""
+        written: dict[str, Any] = {}
+        for column in self.columns:
+            for source, cell in zip(column.sources, column.cells(table.values[column.name]), strict=True):
+                if isinstance(source, Source) and (source.name not in written or source in column.modelled):
+                    whole = column.family.kind == "count" and not np.isnan(cell).any()
+                    written[source.name] = cell.astype(np.int64) if whole else source.write(cell)
+        for source in self.covariates:
+            terms = table.design[:, [name == source.name for name, _ in self.terms]]
+            written[source.name] = source.write(terms @ np.arange(1.0, terms.shape[1] + 1))
+        return pd.DataFrame(written)
+
+
+class Problems(list[str]):
+    """Collects errors, so that one message can name every column at fault."""
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            self.append(str(error))
+
+    def raise_any(self) -> None:
+        if self:
+            raise DataError("\n".join(self))
+
+
+def describe_source(name: str, series: pd.Series) -> Source:
+    """Numbers or labels, for a column that has no family."""
+    is_number = pd.api.types.is_numeric_dtype(series.dtype) and not pd.api.types.is_bool_dtype(series.dtype)
+    kind = None if is_number else classify(series)
+    if kind is None or kind.kind == "numbers":
+        return Source.of_numbers(name, series)
+    if kind.kind == "skip":
+        raise DataError(f"Column {name!r} cannot be used ({kind.reason}). Leave it out, or turn it into numbers.")
+    return Source.of_labels(name, series)
+
+
+def _source(name: str, series: pd.Series, family: Family) -> Source:
+    if family.kind != "label":
+        return Source.of_numbers(name, series)
+    if "levels" in family.options:
+        return Source(name, family.options["levels"])
+    source = Source.of_labels(name, series)
+    try:
+        levels = family.levels_from(source.levels, has_order(series, source.levels))
+    except DataError as error:
+        raise DataError(f"Column {name!r} is declared {family.name}, but {error}.") from None
+    if objection := family.objection_to_levels(levels):
+        codes = pd.Series(source.read(series))
+        rarest = cite(series, (codes == codes.value_counts().idxmin()).to_numpy()) if codes.count() else "no values"
+        raise DataError(f"Column {name!r}, declared {family.name} and with {rarest}, {objection}.")
+    return source.with_levels(levels)
+
+
+def _covariate_terms(source: Source, series: pd.Series, fitting: bool) -> np.ndarray:
+    values = source.read(series)
+    if (missing := np.isnan(values)).any():
+        rows = ", ".join(map(str, series.index[missing][:10])) + (", ..." if missing.sum() > 10 else "")
+        raise DataError(
+            f"Covariate {source.name!r} is missing in {missing.sum():,} of the rows: {rows}. Covariates are not "
+            f"modelled, so fill them in, or drop those rows with df.dropna(subset=[{source.name!r}])."
+        )
+    if fitting and np.ptp(values) == 0:
+        raise DataError(f"Covariate {source.name!r} is {series.iloc[0]!r} in every row. Leave it out.")
+    return (values[:, None] == np.arange(1, len(source.levels))) * 1.0 if source.levels else values[:, None]
+
+
+def read_weights(source: Source, series: pd.Series) -> np.ndarray:
+    weights = source.read(series)
+    if (bad := ~(weights >= 0)).any():
+        raise DataError(f"Weights column {source.name!r} has {cite(series, bad)}. Give every row a weight from 0.")
+    return weights
+
+
+def _require_single_roles(schema: Mapping[str, Family], extras: list[str]) -> None:
+    sources = [(family.sources(name), family.n_given) for name, family in schema.items()]
+    uses = Counter([name for names, n_given in sources for name in names[: len(names) - n_given]] + extras)
+    if twice := [name for name, count in uses.items() if count > 1]:
+        raise SchemaError(
+            f"{twice} would be used twice. A column is clustered on once, or is a covariate, the weights or the "
+            "labels; take it out of the schema with schema.drop(...)."
+        )
+
+
+def _keys(names: Any) -> list[str]:
+    keys: dict[str, None] = dict.fromkeys(_RESERVED)
+    for name in names:
+        key = name.replace("/", "_").replace("::", "_").replace("\0", "_").lstrip(".") or "column"
+        while key in keys:
+            key += "_"
+        keys[key] = None
+    return list(keys)[len(_RESERVED) :]
