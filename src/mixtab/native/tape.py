@@ -1,0 +1,165 @@
+"""Records scalar operations on arrays of slots, and schedules them for the machine."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from mixtab.native import machine as op
+
+ZERO, ONE = 0, 1  # the slots of these constants
+_WORTH_MERGING = 48  # in smaller arrays, looking for repeats costs more than it saves
+
+
+@dataclass(frozen=True, eq=False)
+class Traced:
+    """An array whose entries depend on the tape's inputs, held as the slot of each."""
+
+    slots: np.ndarray
+
+
+type Value = Traced | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A scheduled tape. Its inputs are the first slots."""
+
+    runs: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    constants: np.ndarray
+    outputs: list[np.ndarray]
+
+    def machine(self) -> op.Machine:
+        """A machine with its own memory, for one thread."""
+        values = np.zeros(len(self.left))
+        values[: len(self.constants)] = self.constants
+        return op.Machine(self.runs, self.left, self.right, values, np.zeros_like(values))
+
+
+class Tape:
+    def __init__(self, n_inputs: int) -> None:
+        self.inside_support = False  # while true, formulas' branches for impossible values are left out
+        self._size = 0
+        self._operation = np.empty(4096, np.int8)
+        self._left, self._right, self._depth = (np.empty(4096, np.int32) for _ in range(3))
+        self._constants: list[tuple[np.ndarray, np.ndarray]] = []
+        self._recent: dict[tuple, np.ndarray] = {}
+        self._constants.append((self._append(op.CONSTANT, 2), np.array([0.0, 1.0])))
+        self.inputs = Traced(self._append(op.INPUT, n_inputs))
+
+    def slots(self, value: Value | float) -> np.ndarray:
+        if isinstance(value, Traced):
+            return value.slots
+        numbers = np.asarray(value, float)
+        flat, codes = numbers.ravel(), slice(None)
+        if flat.size == 1 and flat[0] in (0, 1):
+            return np.full(numbers.shape, int(flat[0]), np.int32)
+        if flat.size > _WORTH_MERGING:
+            codes, flat = pd.factorize(flat, use_na_sentinel=False)
+        new = self._append(op.CONSTANT, flat.size)
+        self._constants.append((new, flat))
+        return np.where(flat == 0, ZERO, np.where(flat == 1, ONE, new))[codes].reshape(numbers.shape)
+
+    def apply(self, operation: int, left: Value | float, right: Value | float | None = None) -> Traced:
+        a = self.slots(left)
+        b = a if right is None else self.slots(right)
+        if a.shape != b.shape:
+            zeros = np.zeros(np.broadcast_shapes(a.shape, b.shape), np.int32)
+            a, b = a + zeros, b + zeros
+        return Traced(self._simplified(operation, a.ravel(), b.ravel()).reshape(a.shape))
+
+    def _simplified(self, operation: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Slots for the results: ones that hold them already where algebra says so, else new ones."""
+        known = self._known_results(operation, a, b)
+        if known is None or (todo := known < 0).all():
+            return self._record(operation, a, b)
+        if todo.any():
+            known[todo] = self._record(operation, a[todo], b[todo])
+        return known
+
+    def _known_results(self, operation: int, a: np.ndarray, b: np.ndarray) -> np.ndarray | None:
+        if operation in (op.LOG, op.LOG1P):
+            return self._known_logarithms(operation, a)
+        if operation > op.DIVIDE or not a.size or min(a.min(), b.min()) > ONE:
+            return None
+        if operation == op.ADD:
+            return np.where(a == ZERO, b, np.where(b == ZERO, a, -1))
+        if operation == op.SUBTRACT:
+            return np.where(b == ZERO, a, -1)
+        if operation == op.MULTIPLY:
+            return np.where((a == ZERO) | (b == ONE), a, np.where((b == ZERO) | (a == ONE), b, -1))
+        return np.where((a == ZERO) | (b == ONE), a, -1)
+
+    def _known_logarithms(self, operation: int, a: np.ndarray) -> np.ndarray:
+        """Undo an exp or a sigmoid, which is faster and keeps the digits of probabilities near 0 and 1."""
+        made_by, left, right = self._operation[a], self._left[a], self._right[a]
+        known = np.where(a == (ONE if operation == op.LOG else ZERO), ZERO, -1).astype(np.int32)
+        complement = (made_by == op.SUBTRACT) & (left == (ONE if operation == op.LOG else ZERO))
+        complement &= self._operation[right] == op.SIGMOID
+        if complement.any():
+            logit = self._left[right[complement]]
+            known[complement] = self._record(op.SUBTRACT, np.zeros_like(logit), self._record(op.SOFTPLUS, logit, logit))
+        if operation == op.LOG:
+            known = np.where(made_by == op.EXP, left, known)
+            if (sigmoid := made_by == op.SIGMOID).any():
+                logit = left[sigmoid]
+                known[sigmoid] = self._record(op.SUBTRACT, logit, self._record(op.SOFTPLUS, logit, logit))
+        return known
+
+    def _record(self, operation: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if a.size > _WORTH_MERGING:
+            codes, pairs = pd.factorize(a.astype(np.int64) << 32 | b)
+            return self._append(operation, len(pairs), pairs >> 32, pairs & 0xFFFFFFFF)[codes]
+        key = (operation, a.tobytes(), b.tobytes())
+        if key not in self._recent:
+            self._recent[key] = self._append(operation, a.size, a, b)
+        return self._recent[key]
+
+    def _append(
+        self, operation: int, count: int, a: np.ndarray | None = None, b: np.ndarray | None = None
+    ) -> np.ndarray:
+        new = slice(self._size, self._size + count)
+        self._size = new.stop
+        if new.stop > len(self._left):
+            self._operation, self._left, self._right, self._depth = (
+                np.resize(array, 2 * new.stop) for array in (self._operation, self._left, self._right, self._depth)
+            )
+        self._operation[new] = operation
+        if a is None:
+            self._left[new] = self._right[new] = self._depth[new] = 0
+        else:
+            self._left[new], self._right[new] = a, b
+            self._depth[new] = np.maximum(self._depth[a], self._depth[b]) + 1
+        return np.arange(new.start, new.stop, dtype=np.int32)
+
+    def schedule(self, outputs: list[np.ndarray]) -> Program:
+        """Keep what the outputs need, and order it so that like operations of all columns run as one loop."""
+        operation, depth = self._operation[: self._size], self._depth[: self._size]
+        stage = depth.astype(np.int64) * 32 + np.where(operation == op.INPUT, -1, operation)
+        order = np.argsort(stage, kind="stable")
+        needed = operation == op.INPUT
+        for slots in outputs:
+            needed[slots] = True
+        needed[ZERO] = True
+        for level in np.split(order, np.flatnonzero(np.diff(depth[order])) + 1)[:0:-1]:
+            live = level[needed[level]]
+            needed[self._left[live]] = needed[self._right[live]] = True
+        order = order[needed[order]]
+        position = np.zeros(self._size, np.uint32)
+        position[order] = np.arange(len(order))
+
+        numbers = np.zeros(self._size)
+        for slots, values in self._constants:
+            numbers[slots] = values
+        edges = [*(np.flatnonzero(np.diff(stage[order])) + 1), len(order)]
+        runs = [(operation[order[start]], start, stop) for start, stop in pairwise(edges) if depth[order[start]]]
+        return Program(
+            np.array(runs, np.int64).reshape(-1, 3),
+            position[self._left[order]],
+            position[self._right[order]],
+            numbers[order[depth[order] == 0]],
+            [position[slots] for slots in outputs],
+        )

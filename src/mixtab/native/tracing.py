@@ -1,0 +1,247 @@
+"""Evaluates PyTensor formulas without compiling them: with NumPy on numbers, and onto a tape on traced arrays."""
+
+import importlib
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache, lru_cache, reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+
+from mixtab.errors import SchemaError
+from mixtab.native import machine as op
+from mixtab.native.tape import Tape, Traced, Value
+
+_DIRECT = {
+    "Sub": op.SUBTRACT, "TrueDiv": op.DIVIDE, "Exp": op.EXP, "Expm1": op.EXPM1, "Log": op.LOG, "Log1p": op.LOG1P,
+    "Softplus": op.SOFTPLUS, "Sigmoid": op.SIGMOID, "GammaLn": op.LOG_GAMMA, "Erf": op.ERF, "Erfc": op.ERFC,
+    "Erfcx": op.ERFCX, "I0e": op.I0E, "Sin": op.SIN, "Cos": op.COS, "ArcTan": op.ARCTAN, "Abs": op.ABSOLUTE,
+    "LT": op.LESS, "EQ": op.EQUAL, "Add": op.ADD, "Mul": op.MULTIPLY, "AND": op.MULTIPLY, "Pow": op.POWER,
+}  # fmt: skip
+
+# The other scalar operations, in terms of those; `f(name, *arguments)` applies one.
+_COMPOSED: dict[str, Callable[..., Value]] = {
+    "Neg": lambda f, x: f("Sub", 0.0, x),
+    "Sqr": lambda f, x: f("Mul", x, x),
+    "Sqrt": lambda f, x: f("Pow", x, 0.5),
+    "Reciprocal": lambda f, x: f("TrueDiv", 1.0, x),
+    "Identity": lambda f, x: x,
+    "Cast": lambda f, x: x,
+    "Invert": lambda f, x: f("EQ", x, 0.0),
+    "GT": lambda f, x, y: f("LT", y, x),
+    "GE": lambda f, x, y: f("Invert", f("LT", x, y)),
+    "LE": lambda f, x, y: f("GE", y, x),
+    "NEQ": lambda f, x, y: f("Invert", f("EQ", x, y)),
+    "OR": lambda f, x, y: f("GT", f("Add", x, y), 0.0),
+    "IsNan": lambda f, x: f("NEQ", x, x),
+    "IsInf": lambda f, x: f("EQ", f("Abs", x), np.inf),
+    "Sign": lambda f, x: f("Sub", f("GT", x, 0.0), f("LT", x, 0.0)),
+    "Maximum": lambda f, x, y: f("Switch", f("LT", x, y), y, x),
+    "Minimum": lambda f, x, y: f("Switch", f("LT", x, y), x, y),
+    "Clip": lambda f, x, low, high: f("Minimum", f("Maximum", x, low), high),
+    "Log1mexp": lambda f, x: f("Log", f("Neg", f("Expm1", x))),
+    "Tanh": lambda f, x: f("Sub", f("Mul", 2.0, f("Sigmoid", f("Mul", 2.0, x))), 1.0),
+    "I0": lambda f, x: f("Mul", f("I0e", x), f("Exp", f("Abs", x))),
+}
+
+_REARRANGING = {
+    "Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1", "Join", "MakeVector", "Alloc", "Reshape", "SpecifyShape",
+    "ExtractDiag", "ScalarFromTensor", "TensorFromScalar", "Split", "JoinDims", "SplitDims",
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class _Graph:
+    inputs: list[Variable]
+    nodes: list[Apply]
+    outputs: Any
+
+
+def evaluate(formula: Callable[..., Any], *arguments: Any, tape: Tape | None = None, **named: Any) -> Any:
+    """The result of `formula`, a function of PyTensor tensors that returns tensors, alone or in lists and tuples.
+
+    Arrays and traced arrays become its tensors; other arguments must be hashable and reach it as they are.
+    The graph is built once for each formula and pattern of shapes.
+    """
+    values = (*arguments, *named.values())
+    graph = _build(formula, tuple(named), tuple(_pattern(value) for value in values))
+    with np.errstate(all="ignore"):
+        return _Interpreter(tape).run(graph, [value for value in values if isinstance(value, Traced | np.ndarray)])
+
+
+def add_up(tape: Tape, value: Traced, axis: int) -> Value:
+    return _Interpreter(tape).reduce("Add", value, (axis,))
+
+
+def _pattern(value: Any) -> tuple[bool, Hashable]:
+    if isinstance(value, Traced | np.ndarray):
+        return True, tuple(1 if size == 1 else None for size in _array(value).shape)
+    return False, value
+
+
+def _array(value: Any) -> np.ndarray:
+    return value.slots if isinstance(value, Traced) else value
+
+
+def _map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+    return [_map_leaves(function, item) for item in nest] if isinstance(nest, list | tuple) else function(nest)
+
+
+def _operands(node: Apply) -> list[Variable]:
+    # Links keep parameters valid and tables are validated, so PyMC's checks of both are left out.
+    return node.inputs[:1] if isinstance(node.op, CheckAndRaise) else node.inputs
+
+
+def _sort_nodes(outputs: Any) -> list[Apply]:
+    ordered: dict[Apply, None] = {}
+    stack: list[Variable] = []
+    _map_leaves(stack.append, outputs)
+    while stack:
+        node = stack[-1].owner
+        if node is not None and node not in ordered:
+            if waiting := [x for x in _operands(node) if x.owner is not None and x.owner not in ordered]:
+                stack += waiting
+                continue
+            ordered[node] = None
+        stack.pop()
+    return list(ordered)
+
+
+@lru_cache(maxsize=1024)
+def _build(formula: Callable[..., Any], names: tuple[str, ...], patterns: tuple) -> _Graph:
+    values = [pt.tensor(shape=detail, dtype="float64") if is_array else detail for is_array, detail in patterns]
+    n_positional = len(values) - len(names)
+    result = formula(*values[:n_positional], **dict(zip(names, values[n_positional:], strict=True)))
+    outputs = _map_leaves(lambda x: x if isinstance(x, Variable) else pt.constant(np.asarray(x, float)), result)
+    return _Graph([value for value in values if isinstance(value, Variable)], _sort_nodes(outputs), outputs)
+
+
+@cache
+def _numpy_function(scalar_op: Any) -> Callable[..., Any]:
+    name = type(scalar_op).__name__
+    if name == "Softplus":
+        return lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    if name in ("Cast", "Identity"):
+        return lambda x: x
+    if not getattr(scalar_op, "nfunc_spec", None):
+        return np.vectorize(scalar_op.impl)
+    path, arity, _ = scalar_op.nfunc_spec
+    module, _, function_name = path.rpartition(".")
+    function = getattr(importlib.import_module(module or "numpy"), function_name)
+    return (lambda *xs: reduce(function, xs)) if arity == 2 else function
+
+
+class _Interpreter:
+    def __init__(self, tape: Any) -> None:
+        self.tape = tape
+
+    def run(self, graph: _Graph, inputs: list[Value]) -> Any:
+        known: dict[Variable, Any] = dict(zip(graph.inputs, inputs, strict=True))
+
+        def value_of(variable: Variable) -> Any:
+            return variable.data if isinstance(variable, Constant) else known[variable]
+
+        for node in graph.nodes:
+            known.update(zip(node.outputs, self._node(node, [value_of(x) for x in _operands(node)]), strict=True))
+        return _map_leaves(value_of, graph.outputs)
+
+    def _node(self, node: Apply, inputs: list[Any]) -> list[Any]:
+        operation, first = node.op, inputs[0] if inputs else None
+        traced = any(isinstance(value, Traced) for value in inputs)
+        if isinstance(operation, Elemwise):
+            return [self._elementwise(node, inputs, traced)]
+        if isinstance(operation, DimShuffle):
+            kept = np.transpose(_array(first), [*operation.shuffle, *operation.drop])
+            sizes = iter(kept.shape)
+            moved = kept.reshape([1 if axis == "x" else next(sizes) for axis in operation.new_order])
+            return [Traced(moved) if traced else moved]
+        if isinstance(operation, CheckAndRaise):
+            return inputs
+        if hasattr(operation, "inner_outputs"):
+            outputs = list(operation.inner_outputs)
+            return self.run(_Graph(operation.inner_inputs, _sort_nodes(outputs), outputs), inputs)
+        name = type(operation).__name__
+        if not traced or name in ("Shape", "Shape_i"):
+            return _perform(node, [_array(value) for value in inputs])
+        if name in _REARRANGING:
+            is_data = [
+                isinstance(v, Traced) or "float" in getattr(x, "dtype", "")
+                for x, v in zip(node.inputs, inputs, strict=True)
+            ]
+            moved = _perform(node, [self.tape.slots(v) if data else v for v, data in zip(inputs, is_data, strict=True)])
+            return [Traced(np.asarray(slots, np.int32)) for slots in moved]
+        if isinstance(operation, CAReduce):
+            return [self.reduce(type(operation.scalar_op).__name__, first, operation.axis)]
+        if name == "CumOp" and operation.mode == "add":
+            return [self._running_total(first, operation.axis)]
+        raise _unsupported(name)
+
+    def _elementwise(self, node: Apply, inputs: list[Any], traced: bool) -> Value:
+        name = type(node.op.scalar_op).__name__
+        if name == "Second":
+            filled = np.broadcast_arrays(*map(_array, inputs))[1]
+            return Traced(filled) if isinstance(inputs[1], Traced) else filled
+        if traced:
+            return self._scalar(name, *inputs)
+        dtype = node.outputs[0].type.dtype
+        if "float" in dtype:  # PyTensor types small constants as float32, whose logarithms would lose digits
+            dtype, inputs = "float64", [np.asarray(value, float) for value in inputs]
+        return np.asarray(_numpy_function(node.op.scalar_op)(*inputs), dtype)
+
+    def _scalar(self, name: str, *inputs: Any) -> Any:
+        if name == "Switch":
+            return self._switch(*inputs)
+        if name == "Pow" and not isinstance(inputs[1], Traced) and np.all(inputs[1] == 2):
+            return self._scalar("Sqr", inputs[0])
+        if name in _COMPOSED:
+            return _COMPOSED[name](self._scalar, *inputs)
+        if name not in _DIRECT:
+            raise _unsupported(name)
+        if len(inputs) == 1 and name not in ("Add", "Mul"):
+            return self.tape.apply(_DIRECT[name], inputs[0])
+        return reduce(lambda x, y: self.tape.apply(_DIRECT[name], x, y), inputs)
+
+    def _switch(self, condition: Any, chosen: Any, other: Any) -> Value:
+        if not isinstance(condition, Traced):
+            return Traced(np.where(condition, self.tape.slots(chosen), self.tape.slots(other)))
+        halves = [(chosen, condition), (other, self._scalar("Invert", condition))]
+        if self.tape.inside_support:
+            possible = [half for half, _ in halves if isinstance(half, Traced) or not np.all(half == -np.inf)]
+            if len(possible) == 1:
+                return Traced(np.broadcast_arrays(self.tape.slots(possible[0]), condition.slots)[0])
+        return self.tape.apply(op.ADD, *(self.tape.apply(op.WHEN, *half) for half in halves))
+
+    def reduce(self, name: str, value: Any, axes: tuple[int, ...] | None) -> Value:
+        slots = value.slots
+        axes = tuple(range(slots.ndim)) if axes is None else axes
+        slots = np.moveaxis(slots, axes, range(len(axes)))
+        if slots.size == 0:
+            return np.zeros(slots.shape[len(axes) :])
+        slots = slots.reshape(-1, *slots.shape[len(axes) :])
+        while (half := len(slots) // 2) > 0:
+            paired = self._scalar(name, Traced(slots[:half]), Traced(slots[half : 2 * half]))
+            slots = np.concatenate([paired.slots, slots[2 * half :]])
+        return Traced(slots[0, ...])
+
+    def _running_total(self, value: Any, axis: int) -> Value:
+        slots = np.moveaxis(value.slots, axis, 0).copy()
+        for i in range(1, len(slots)):
+            slots[i] = self.tape.apply(op.ADD, Traced(slots[i - 1, ...]), Traced(slots[i, ...])).slots
+        return Traced(np.moveaxis(slots, 0, axis))
+
+
+def _perform(node: Apply, inputs: list[Any]) -> list[Any]:
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    node.op.perform(node, inputs, storage)
+    return [cell[0] for cell in storage]
+
+
+def _unsupported(name: str) -> SchemaError:
+    return SchemaError(
+        f"A prior or a family of your own applies PyTensor's {name} to a parameter, which mixtab cannot "
+        "differentiate. Use another distribution, or sample `to_pymc(df)` yourself and call `from_trace`."
+    )
