@@ -1,0 +1,161 @@
+"""The parameters of a mixture of K clusters, laid out as one unconstrained vector."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from mixtab.data.encoding import Column
+from mixtab.errors import DataError, SchemaError
+from mixtab.families.links import Link, Shares, ZeroSum
+from mixtab.families.parameters import Parameter
+from mixtab.families.priors import Prior
+from mixtab.limits import MAX_PARAMETERS
+from mixtab.model.problem import Problem
+from mixtab.native.tracing import evaluate
+
+type Values = Mapping[str, np.ndarray]
+
+COEFFICIENT = "standard_coefficient"
+_COEFFICIENT_PRIOR = Prior.default("ZeroSumNormal", sigma=2.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """One named array of parameters, and where its free coordinates lie."""
+
+    name: str
+    parameter: Parameter
+    link: Link
+    dims: tuple[str, ...]
+    free_shape: tuple[int, ...]
+    start: int
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + prod(self.free_shape))
+
+    def free(self, points: np.ndarray) -> np.ndarray:
+        return points[..., self.span].reshape(*points.shape[:-1], *self.free_shape)
+
+
+class Space:
+    def __init__(self, problem: Problem, k: int) -> None:
+        self.problem, self.k, self.size = problem, k, 0
+        self.encoding = problem.encoding
+        self._require_room()
+        self.variables: list[Variable] = []
+        self.by_column: dict[str, dict[str, Variable]] = {}
+        terms = tuple(f"{name}[{level}]" if level else name for name, level in self.encoding.terms)
+        self.coords: dict[str, tuple[str, ...]] = {"covariate": terms} if terms else {}
+
+        # With covariates the shares differ by row; the parameter is then their value at the covariates' means.
+        shares = Parameter(Prior.default("Dirichlet", a=problem.concentration), clusters="zero-sum")
+        self.baseline = self._add("baseline_share" if terms else "share", shares, Shares.over(k))
+        self.coefficient = None
+        if terms:
+            coefficients = Parameter(_COEFFICIENT_PRIOR, levels=terms, clusters="zero-sum")
+            self.coefficient = self._add(COEFFICIENT, coefficients, ZeroSum.over(k), "covariate")
+        for column in self.encoding.columns:
+            self.by_column[column.name] = {
+                name: self._add(
+                    f"{column.key}_{name}",
+                    parameter,
+                    ZeroSum.over(k) if parameter.clusters == "zero-sum" else parameter.link,
+                    level_dim(column, parameter.levels),
+                )
+                for name, parameter in problem.scaled[column.name][0].items()
+            }
+        if self.size > MAX_PARAMETERS:
+            raise SchemaError(
+                f"This model has {self.size:,} parameters; the limit is {MAX_PARAMETERS:,}. "
+                "Use fewer clusters or columns, or group rare levels."
+            )
+
+    def _require_room(self) -> None:
+        n_rows = max(self.problem.n_observations, len(self.problem.table))
+        if n_rows < self.k:
+            raise DataError(f"The table has {n_rows:g} rows with values, fewer than k={self.k}. Use a smaller k.")
+        if len(known := self.encoding.known_clusters) > self.k:
+            raise SchemaError(f"The labels name {len(known)} clusters, {list(known[:10])}, so k={self.k} is too small.")
+
+    def _add(self, name: str, parameter: Parameter, link: Link, dim: str = "") -> Variable:
+        axes = {dim: len(parameter.levels)} if parameter.levels else {}
+        if parameter.clusters != "shared":
+            axes = {"cluster": self.k} | axes if parameter.clusters == "each" else axes | {"cluster": self.k}
+        if parameter.levels:
+            self.coords[dim] = parameter.levels
+        *leading, last = axes.values()
+        variable = Variable(name, parameter, link, tuple(axes), (*leading, last - link.n_tied), self.size)
+        self.variables.append(variable)
+        self.size = variable.span.stop
+        return variable
+
+    def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        """The parameters at points of shape (draw, size)."""
+        return {
+            v.name: evaluate(_value_of, v.link.constrain, v.free(points), **v.link.constants) for v in self.variables
+        }
+
+    def unconstrain(self, values: Values) -> np.ndarray:
+        free = [
+            evaluate(v.link.unconstrain, np.asarray(values[v.name], float), **v.link.constants) for v in self.variables
+        ]
+        return np.hstack([part.reshape(len(part), prod(part.shape[1:])) for part in free])
+
+    def permute(self, points: np.ndarray, orders: np.ndarray) -> np.ndarray:
+        """Renumber clusters: new cluster j of draw s is old cluster orders[s, j]."""
+        permuted, draws = points.copy(), np.arange(len(points))[:, None]
+        basis = ZeroSum.over(self.k).basis
+        for variable in self.variables:
+            free = variable.free(points)
+            if variable.parameter.clusters == "each":
+                free = free[draws, orders]
+            elif variable.parameter.clusters == "zero-sum":
+                free = np.moveaxis(np.moveaxis(free @ basis, -1, 1)[draws, orders], 1, -1) @ basis.T
+            permuted[:, variable.span] = free.reshape(len(points), prod(variable.free_shape))
+        return permuted
+
+    def parameters_of(self, column: Column, values: Values) -> dict[str, np.ndarray]:
+        """A column's parameters under its family's names, each with axes draw, cluster and any levels."""
+        return {
+            name: values[v.name] if v.parameter.clusters != "shared" else values[v.name][:, None].repeat(self.k, 1)
+            for name, v in self.by_column[column.name].items()
+        }
+
+    def shares_by_row(self, values: Values, design: np.ndarray) -> np.ndarray:
+        """(draw, row, cluster): membership before the clustered columns are seen."""
+        shares = values[self.baseline.name][:, None]
+        if self.coefficient is None:
+            return np.broadcast_to(shares, (len(shares), len(design), self.k))
+        return softmax(np.log(shares) + self.problem.standardise(design) @ values[COEFFICIENT], axis=-1)
+
+    @cached_property
+    def colours(self) -> np.ndarray:
+        """Groups of coordinates that barely interact once every row's cluster is known.
+
+        One gradient then measures the curvature along all coordinates of a group.
+        """
+        colours = np.zeros(self.size, np.int64)
+        for group in [[self.baseline, self.coefficient], *(v.values() for v in self.by_column.values())]:
+            first = 0
+            for variable in filter(None, group):
+                # Only stick-breaking makes the entries of a vector independent.
+                is_coupled = len(variable.free_shape) > 1 or variable.parameter.clusters != "each"
+                period = 1 if not is_coupled or (variable.link.n_tied and variable.parameter.clusters == "each") else 3
+                span = variable.span
+                colours[span] = first + np.arange(span.stop - span.start) % max(variable.free_shape[-1], 1) % period
+                first += period
+        return colours
+
+
+def level_dim(column: Column, levels: tuple[str, ...]) -> str:
+    return f"{column.key}_level" if levels == column.feature_names else f"{column.key}_pair"
+
+
+def _value_of(constrain: Any, free: Any, **constants: Any) -> Any:
+    return constrain(free, **constants)[0]
