@@ -1,0 +1,112 @@
+"""ADVI: the normal in unconstrained space with the highest ELBO.
+
+It starts from the normal approximation at the best mode and takes natural-gradient steps. Gradients are taken
+along the draws' paths only (Roeder et al., 2017), so their noise vanishes as the posterior nears a normal.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixtab.inference.job import Job
+from mixtab.inference.nuts import rival_facts, weigh
+from mixtab.inference.search import Search
+from mixtab.inference.whitening import Whitening
+from mixtab.posterior.draws import Draws, draws_for_rows
+from mixtab.posterior.psis import smooth_log_weights
+from mixtab.posterior.relabel import order_by_share
+
+_AUTO_FULL_RANK = 1_000  # parameters; each step costs their square
+_STEPS_PER_ROUND = 5
+_MOST_ROUNDS = 40
+_LEVEL = 0.1  # a gain in ELBO too small to matter
+
+
+@dataclass(frozen=True, eq=False)
+class _Normal:
+    """mean + noise @ root, where a root of one dimension is a diagonal."""
+
+    mean: np.ndarray
+    root: np.ndarray
+
+    def points(self, noise: np.ndarray) -> np.ndarray:
+        return self.mean + (noise @ self.root if self.root.ndim == 2 else noise * self.root)
+
+    def log_density(self, noise: np.ndarray) -> np.ndarray:
+        volume = np.linalg.slogdet(self.root)[1] if self.root.ndim == 2 else np.log(self.root).sum()
+        return -((noise**2).sum(1) + len(self.mean) * np.log(2 * np.pi)) / 2 - volume
+
+    def stepped(self, noise: np.ndarray, gradients: np.ndarray, rate: float, laplace: Whitening) -> "_Normal":
+        if self.root.ndim == 1:
+            residual = gradients * self.root + noise
+            # A diagonal knows nothing of correlations; the mean would crawl along them without the Hessian.
+            white_step = _at_most(laplace.stretch(laplace.scale * gradients.mean(0)), 1.0)
+            shift = laplace.scale * laplace.stretch(white_step)
+            return _Normal(
+                self.mean + rate * shift, self.root * np.exp(rate / 2 * _at_most((residual * noise).mean(0), 1.0))
+            )
+        residual = _at_most(gradients @ self.root.T + noise, 20.0)
+        # The change of shape has the rank of the batch, so its size and its product are cheap.
+        size = np.linalg.norm(residual, 2) * (np.sqrt(len(noise)) + np.sqrt(noise.shape[1])) / len(noise)
+        change = (noise.T @ (residual @ self.root) + residual.T @ (noise @ self.root)) / (4 * len(noise))
+        return _Normal(
+            self.mean + rate * _at_most(residual.mean(0), 1.0) @ self.root, self.root + min(rate, 1.5 / size) * change
+        )
+
+
+def _at_most(values: np.ndarray, limit: float) -> np.ndarray:
+    return np.clip(values, -limit, limit)
+
+
+def fit_advi(job: Job, draws: int, rank: str) -> Draws:
+    peaks = weigh(job, Search(job).modes())
+    laplace, size = peaks[0].whitening, job.space.size
+    full_rank = size <= _AUTO_FULL_RANK if rank == "auto" else rank == "full"
+    root = laplace.stretch(np.eye(size)) * laplace.scale if full_rank else laplace.scale
+    normal, settled = _optimise(job, _Normal(laplace.centre, root), laplace)
+
+    noise = job.rng.standard_normal((draws, size))
+    points, log_q, log_p = normal.points(noise), normal.log_density(noise), np.full(draws, np.nan)
+    used = draws_for_rows(draws, len(job.space.problem.distinct))
+    log_p[used] = np.nan_to_num(job.batch(points[used])[0], nan=-np.inf, neginf=-np.inf)
+    ratios = (log_p - log_q)[used]
+    facts = {
+        "rank": "full" if full_rank else "mean-field",
+        "elbo": float(ratios.mean()),
+        "pareto_k": float(smooth_log_weights(ratios[None].copy())[0]),
+        "settled": settled,
+        **rival_facts(job, peaks),
+    }
+    return Draws("advi", order_by_share(job.space, points)[None], {"lp": log_p[None], "log_q": log_q[None]}, facts)
+
+
+def _optimise(job: Job, normal: _Normal, laplace: Whitening) -> tuple[_Normal, bool]:
+    """Step until a round brings no gain, then average smaller steps. False if that point never came."""
+    # Many rows make each gradient dear, but also make the posterior more nearly normal.
+    pairs = int(np.clip(1_000_000 // len(job.density.table), 4, 32))
+
+    def one_round(normal: _Normal, rate: float) -> tuple[list[_Normal], np.ndarray]:
+        path, elbos = [], []
+        for _ in range(_STEPS_PER_ROUND):
+            noise = job.rng.standard_normal((pairs, len(normal.mean)))
+            noise = np.vstack([noise, -noise])
+            values, gradients = job.batch(normal.points(noise))
+            if (finite := np.isfinite(values + gradients.sum(1))).any():
+                elbos.append((values - normal.log_density(noise))[finite].mean())
+                normal = normal.stepped(noise[finite], gradients[finite], rate, laplace)
+            path.append(normal)
+        return path, np.array(elbos)
+
+    previous, settled = -np.inf, False
+    for round_ in range(_MOST_ROUNDS):
+        job.progress(0.3 + 0.6 * round_ / (round_ + 4), "fitting the approximation")
+        path, elbos = one_round(normal, 0.5)
+        normal = path[-1]
+        if settled := bool(elbos.mean() - previous < _LEVEL):
+            break
+        previous = elbos.mean()
+    last: list[_Normal] = []
+    for _ in range(1 if pairs < 8 else 4):
+        last += one_round(last[-1] if last else normal, 0.2)[0]
+    last = last[len(last) // 4 :]
+    return _Normal(np.mean([n.mean for n in last], axis=0), sum(n.root for n in last) / np.float64(len(last))), settled

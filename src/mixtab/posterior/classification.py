@@ -1,0 +1,94 @@
+"""How cleanly the clusters divide the rows, which columns divide them, and which rows stand for them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr, softmax
+
+from mixtab.data.embedding import embed
+from mixtab.data.table import is_missing
+from mixtab.model.formulas import column_log_density
+from mixtab.posterior.posterior import Posterior
+
+_IMPORTANCE_ROWS = 5_000
+_EXEMPLAR_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    """docs/checks.md has the formulas."""
+
+    entropy: float  # relative: 1 when every row is certain, 0 when memberships say nothing
+    average_posterior_probability: pd.Series
+    odds_of_correct_classification: pd.Series
+    true_given_assigned: pd.DataFrame  # each row adds up to 1
+    assigned_given_true: pd.DataFrame
+    counts: pd.Series  # of the rows assigned to each cluster
+
+    @property
+    def by_cluster(self) -> pd.DataFrame:
+        return pd.concat([self.counts, self.average_posterior_probability, self.odds_of_correct_classification], axis=1)
+
+    def __repr__(self) -> str:
+        return f"Relative entropy {self.entropy:.3f}\n{self.by_cluster.round(3).to_string()}"
+
+
+def total_entropy(posterior: Posterior) -> float:
+    return float(posterior.counted_weights @ entr(posterior.membership).sum(1))
+
+
+def classification(posterior: Posterior, names: pd.Index) -> Classification:
+    membership, weights, k = posterior.membership, posterior.counted_weights, len(names)
+    joint = np.array([np.bincount(membership.argmax(1), weights * column, k) for column in membership.T]).T
+    assigned, true = names.rename("assigned"), names.rename("true")
+    with np.errstate(all="ignore"):
+        true_given_assigned = joint / joint.sum(1, keepdims=True)
+        average, shares = np.diag(true_given_assigned), posterior.shares
+        odds = average / (1 - average) / (shares / (1 - shares))
+        return Classification(
+            1 - total_entropy(posterior) / (weights.sum() * np.log(k)) if k > 1 else 1.0,
+            pd.Series(average, names, name="average_posterior_probability"),
+            pd.Series(odds, names, name="odds_of_correct_classification"),
+            pd.DataFrame(true_given_assigned, assigned, true),
+            pd.DataFrame((joint / joint.sum(0)).T, true, assigned),
+            pd.Series(joint.sum(1).round(6), names, name="rows"),
+        )
+
+
+def importance(posterior: Posterior) -> pd.Series:
+    """The share of the uncertainty about a row's cluster that each column alone removes."""
+    space, shares = posterior.space, posterior.shares
+    table = space.problem.table.sample(_IMPORTANCE_ROWS, posterior.rng(1))
+    means = {name: values.mean(0) for name, values in posterior.values.items()}
+    found = dict.fromkeys(table.values, 0.0)
+    for column in space.encoding.columns:
+        if space.k > 1 and (seen := ~is_missing(table.values[column.name])).any():
+            scores = column_log_density(space, column, means, table.values[column.name][seen])
+            alone, weights = softmax(scores + np.log(shares), axis=1), table.weights[seen] / table.weights[seen].sum()
+            before = entr(weights @ alone).sum()
+            found[column.name] = max(before - weights @ entr(alone).sum(1), 0) / max(before, entr(shares).sum())
+    return pd.Series(found, name="importance").rename_axis("column").sort_values(ascending=False, kind="stable")
+
+
+def exemplars(posterior: Posterior, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and clusters of each cluster's most typical rows: sure members, complete, and near its centre."""
+    problem, rng = posterior.space.problem, posterior.rng(2)
+    membership = posterior.membership[problem.places]
+    assigned = np.where(problem.informative[problem.places], membership.argmax(1), -1)
+    each = _EXEMPLAR_ROWS // posterior.space.k + n
+    pool = np.sort(
+        np.concatenate([rng.permutation(np.flatnonzero(assigned == c))[:each] for c in range(posterior.space.k)])
+    )
+    table = problem.rows(pool)
+    points = embed(problem.encoding, table)
+    n_missing = sum(np.isnan(values).reshape(len(table), -1).sum(1) for values in table.values.values())
+    chosen = []
+    for cluster in np.unique(assigned[pool]):
+        inside, probability = assigned[pool] == cluster, membership[pool, cluster]
+        centre = np.average(points, axis=0, weights=probability * table.weights + 1e-300)
+        unsure = probability < 0.9 * probability[inside].max()
+        order = np.lexsort((((points - centre) ** 2).sum(1), n_missing, unsure))
+        chosen.append(pool[order[inside[order]][:n]])
+    positions = np.concatenate(chosen)
+    return positions, assigned[positions]

@@ -1,0 +1,124 @@
+"""WAIC, LOO and the criteria based on the maximum likelihood."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import xarray as xr
+from arviz_stats.utils import ELPDData, ELPDDataLOO
+
+from mixtab.data.table import Table
+from mixtab.model.density import predict
+from mixtab.model.problem import Problem
+from mixtab.model.shard import Prediction
+from mixtab.model.space import Space
+from mixtab.posterior.psis import smooth_log_weights
+
+_UNRELIABLE_PENALTY = 0.4  # of one row, in WAIC (Vehtari, Gelman and Gabry, 2017)
+_IN_CACHE = 250_000  # values smoothed at a time
+
+
+@dataclass(kw_only=True, repr=False)
+class ELPDDataWAIC(ELPDData):
+    _kind: ClassVar[str] = "waic"
+
+
+@dataclass(frozen=True, eq=False)
+class Pointwise:
+    """A criterion's terms for each distinct row, taken once."""
+
+    elpd: np.ndarray
+    penalty: np.ndarray
+    weights: np.ndarray
+    n_draws: int
+    pareto_k: np.ndarray | None = None  # LOO has it
+    corrected: bool = False
+
+    @property
+    def total(self) -> float:
+        return float(self.weights @ self.elpd)
+
+    @property
+    def effective_parameters(self) -> float:
+        return float(self.weights @ self.penalty)
+
+    @property
+    def good_k(self) -> float:
+        return min(1 - 1 / np.log10(max(self.n_draws, 11)), 0.7)
+
+    def count_k_above(self, limit: float) -> float:
+        assert self.pareto_k is not None
+        return float(self.weights @ (self.pareto_k > limit))
+
+    def standard_error(self, minus: "Pointwise | None" = None) -> float:
+        """Of the total, or of its paired difference from another fit's."""
+        terms = self.elpd - minus.elpd if minus else self.elpd
+        return float(np.sqrt(self.weights @ (terms - np.average(terms, weights=self.weights)) ** 2))
+
+    def for_arviz(self, problem: Problem) -> ELPDData:
+        def by_row(values: np.ndarray, name: str) -> xr.DataArray:
+            return xr.DataArray(values, {"row": np.arange(len(values))}, "row", name=name)
+
+        common = {
+            "elpd": self.total,
+            "se": self.standard_error(),
+            "p": self.effective_parameters,
+            "n_samples": self.n_draws,
+            "n_data_points": round(problem.row_weights.sum()),
+            "scale": "log",
+            "good_k": self.good_k,
+            "elpd_i": by_row(self.elpd[problem.places] * problem.row_weights, "elpd_i"),
+        }
+        if self.pareto_k is None:
+            return ELPDDataWAIC(**common, warning=bool(self.weights @ (self.penalty > _UNRELIABLE_PENALTY)))
+        pareto_k = by_row(self.pareto_k[problem.places], "pareto_k")
+        warning = self.count_k_above(self.good_k) > 0
+        return ELPDDataLOO(**common, warning=warning, pareto_k=pareto_k, approx_posterior=self.corrected)
+
+
+def log_mean_exp(values: np.ndarray, axis: int = 0) -> np.ndarray:
+    top = values.max(axis, keepdims=True)
+    shifted = values - top
+    return np.log(np.exp(shifted, out=shifted).mean(axis)) + top.squeeze(axis)
+
+
+def pointwise(
+    space: Space,
+    table: Table,
+    weights: np.ndarray,
+    points: np.ndarray,
+    correction: np.ndarray | None,
+    with_loo: bool,
+    cores: int,
+) -> list[Pointwise]:
+    """WAIC, and LOO if asked. `correction` is log p - log q for draws from an approximation."""
+
+    def terms(log_likelihood: np.ndarray) -> np.ndarray:
+        found = [log_mean_exp(log_likelihood, 1), log_likelihood.var(1, ddof=min(len(points) - 1, 1))]
+        if with_loo:
+            log_weights = -log_likelihood if correction is None else correction - log_likelihood
+            pareto_k = smooth_log_weights(log_weights)
+            found += [log_mean_exp(log_weights + log_likelihood, 1) - log_mean_exp(log_weights, 1), pareto_k]
+        return np.array(found)
+
+    def keep(prediction: Prediction, _: slice) -> np.ndarray:
+        by_row, step = prediction.log_likelihood.T, max(_IN_CACHE // len(points), 1)
+        return np.hstack([terms(by_row[start : start + step].copy()) for start in range(0, len(by_row), step)])
+
+    density, variance, *loo = np.hstack(predict(space, table, points, keep, cores))
+    found = [Pointwise(density - variance, variance, weights, len(points))]
+    if with_loo:
+        found.append(Pointwise(loo[0], density - loo[0], weights, len(points), loo[1], correction is not None))
+    return found
+
+
+def likelihood_criteria(log_likelihood: float, n_parameters: int, n_rows: float, entropy: float) -> dict[str, float]:
+    """Lower is better. `entropy` is that of the memberships, summed over the rows."""
+    deviance = -2 * log_likelihood
+    bic = deviance + n_parameters * np.log(n_rows)
+    return {
+        "aic": deviance + 2 * n_parameters,
+        "bic": bic,
+        "sabic": deviance + n_parameters * np.log((n_rows + 2) / 24),
+        "icl": bic + 2 * entropy,
+    }

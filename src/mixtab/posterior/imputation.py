@@ -1,0 +1,109 @@
+"""Fills missing cells from the posterior predictive distribution."""
+
+import numpy as np
+import pandas as pd
+
+from mixtab.data.encoding import Column
+from mixtab.data.frames import locate_columns
+from mixtab.data.sources import Source
+from mixtab.data.table import Table
+from mixtab.model.simulation import complete_like, row_parameters
+from mixtab.posterior.posterior import Posterior
+from mixtab.posterior.predictive import draw_clusters
+
+_DRAWS_FOR_MEAN = 200
+_CELLS_AT_ONCE = 2_000_000
+
+
+def impute(
+    posterior: Posterior, frame: pd.DataFrame, count: int | None, rng: np.random.Generator
+) -> list[pd.DataFrame]:
+    """`count` random completions of the table, or with None the one best guess."""
+    encoding = posterior.space.encoding
+    table = encoding.read(frame)
+    sources = {source.name: source for c in encoding.columns for source in c.sources if isinstance(source, Source)}
+    found = locate_columns(frame, sources)
+    cells = {name: source.read(found[name]) for name, source in sources.items()}
+    given = {
+        c.name: np.column_stack([cells[s.name] if isinstance(s, Source) else np.full(len(frame), s) for s in c.sources])
+        for c in encoding.columns
+        if c.family.n_given
+    }
+    imputer, frames = _Imputer(posterior, table, given, rng), []
+    for completion in [imputer.best()] if count is None else imputer.random(count):
+        filled = frame.copy(deep=False)
+        # A column of trials may be modelled too; the trials that its successes were drawn from come last and stand.
+        for column in sorted((c for c in encoding.columns if c.name in completion), key=lambda c: c.family.n_given):
+            for source, values in zip(column.sources, column.cells(completion[column.name]), strict=True):
+                if isinstance(source, Source) and (gaps := np.isnan(cells[source.name][imputer.rows])).any():
+                    series = found[source.name]
+                    filled[series.name] = source.fill(series, imputer.rows[gaps], values[gaps])
+        frames.append(filled)
+    return frames
+
+
+class _Imputer:
+    """Values for the missing cells of a table. `given` has, by column, the cells that are conditioned on."""
+
+    def __init__(
+        self, posterior: Posterior, table: Table, given: dict[str, np.ndarray], rng: np.random.Generator
+    ) -> None:
+        self._posterior, self._rng, self._given = posterior, rng, given
+        incomplete = [np.isnan(values).reshape(len(table), -1).any(1) for values in table.values.values()]
+        self.rows = np.flatnonzero(np.any(incomplete, axis=0))
+        self._table = table.take(self.rows)
+        self._gaps = {
+            name: np.flatnonzero(gaps[self.rows]) for name, gaps in zip(table.values, incomplete, strict=True)
+        }
+        self._columns = [column for column in posterior.space.encoding.columns if len(self._gaps[column.name])]
+
+    def random(self, count: int) -> list[dict[str, np.ndarray]]:
+        """`count` completions of `rows`, each from its own posterior draw."""
+        draws, clusters = self._draws_and_clusters(count)
+        return [
+            {c.name: self._completed(c, self._fill(c, draws[[i]], clusters[[i]])[0]) for c in self._columns}
+            for i in range(count)
+        ]
+
+    def best(self) -> dict[str, np.ndarray]:
+        """The predictive mean of each number, and the most probable level of each label."""
+        posterior, filled = self._posterior, {}
+        membership = posterior.membership_of(self._table)
+        widest = max((len(self._gaps[c.name]) * len(c.sources) for c in self._columns if c.family.is_vector), default=0)
+        if widest:
+            draws, clusters = self._draws_and_clusters(_DRAWS_FOR_MEAN)
+        for column in self._columns:
+            if column.family.is_vector:  # the row's other cells matter, so there is no formula by cluster
+                batches = np.array_split(
+                    np.arange(len(draws)), min(widest * len(draws) // _CELLS_AT_ONCE + 1, len(draws))
+                )
+                best = sum(self._fill(column, draws[batch], clusters[batch]).sum(0) for batch in batches) / len(draws)
+            else:
+                expected = column.family.expected(**posterior.space.parameters_of(column, posterior.values)).mean(0)
+                best = membership[self._gaps[column.name]] @ expected
+                best = best.argmax(1) if best.ndim == 2 else best
+            filled[column.name] = self._completed(
+                column, best if column.family.kind == "continuous" else np.round(best)
+            )
+        return filled
+
+    def _draws_and_clusters(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        draws = self._rng.integers(len(self._posterior.draws.flat), size=count)
+        if not len(self.rows):
+            return draws, np.zeros((count, 0), int)
+        return draws, draw_clusters(self._posterior, self._table, draws, self._rng)
+
+    def _fill(self, column: Column, draws: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        space, gaps = self._posterior.space, self._gaps[column.name]
+        values = self._table.values[column.name][gaps]
+        like = complete_like(space, column, values, np.random.default_rng(self._posterior.seed))
+        if column.name in self._given:
+            given = self._given[column.name][self.rows[gaps]]
+            like = np.where(np.isnan(given), like, given)
+        parameters = row_parameters(space, column, self._posterior.values, draws[:, None], clusters[:, gaps])
+        return column.family.fill(self._rng, values, like, **parameters)
+
+    def _completed(self, column: Column, filled: np.ndarray) -> np.ndarray:
+        values = self._table.values[column.name].copy()
+        values[self._gaps[column.name]] = filled
+        return values

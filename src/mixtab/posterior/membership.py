@@ -1,0 +1,70 @@
+"""Who belongs where: memberships, shares, and clusters that hold nobody of their own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from mixtab.data.table import Table
+from mixtab.model.density import predict
+from mixtab.model.space import Space
+
+_SHARE_ROWS = 20_000
+_TWIN_OVERLAP = 0.6  # two normals one standard deviation apart overlap by 0.62
+_FEW_ROWS = 5
+
+
+def mean_membership(space: Space, table: Table, points: np.ndarray, cores: int) -> np.ndarray:
+    return np.concatenate(predict(space, table, points, lambda p, _: p.membership, cores, log_likelihood=False))
+
+
+def mean_shares(space: Space, values: dict[str, np.ndarray]) -> np.ndarray:
+    """(draw, cluster). With covariates, the average over the rows, or over a sample of a large table."""
+    if space.coefficient is None:
+        return values["share"]
+    table = space.problem.table
+    designs, places = np.unique(
+        (sample := table.sample(_SHARE_ROWS, np.random.default_rng(0))).design, axis=0, return_inverse=True
+    )
+    weights = np.bincount(places, sample.weights) / sample.weights.sum()
+    step = max(500_000 // (len(designs) * space.k), 1)
+    needed = {name: values[name] for name in (space.baseline.name, space.coefficient.name)}
+    return np.concatenate(
+        [
+            weights
+            @ space.shares_by_row({name: array[start : start + step] for name, array in needed.items()}, designs)
+            for start in range(0, len(values[space.baseline.name]), step)
+        ]
+    )
+
+
+@dataclass(frozen=True)
+class Spares:
+    empty: tuple[int, ...]
+    twins: tuple[tuple[int, int], ...]
+
+    def __bool__(self) -> bool:
+        return bool(self.empty or self.twins)
+
+
+def find_spares(membership: np.ndarray, weights: np.ndarray, n_known: int) -> Spares:
+    """Twins draw on the same rows. An empty cluster is the best for no row, or for a few and then unsurely."""
+    weighted, assigned = membership * weights[:, None], membership.argmax(1)
+    k, sizes = membership.shape[1], weighted.sum(0)
+    sure = np.bincount(assigned, membership.max(1) > 0.9, k)
+    tiny = (sizes < min(_FEW_ROWS, 0.1 * sizes.sum() / k)) & (sure == 0)
+    spread = (weighted / np.maximum(sizes, 1e-300)).T
+    twins = tuple(
+        (a, b)
+        for b in range(n_known, k)
+        for a in range(b)
+        if not (tiny[a] or tiny[b]) and np.minimum(spread[a], spread[b]).sum() > _TWIN_OVERLAP
+    )
+    unused = tiny | (np.bincount(assigned, minlength=k) == 0)
+    return Spares(tuple(c for c in range(n_known, k) if unused[c] and not any(c in pair for pair in twins)), twins)
+
+
+def disagreement(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> float:
+    """The share of rows that two sets of memberships place differently, once their clusters are matched."""
+    order = linear_sum_assignment((first * weights[:, None]).T @ second, maximize=True)[1]
+    return float(np.average(np.abs(first - second[:, order]).sum(1) / 2, weights=weights))

@@ -1,0 +1,91 @@
+"""A model with its draws, and what follows from them row by row. Each result is computed once, when first needed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mixtab.data.table import Table
+from mixtab.model.density import predict
+from mixtab.model.shard import Prediction
+from mixtab.model.space import Space
+from mixtab.posterior.convergence import rhat_and_ess
+from mixtab.posterior.criteria import Pointwise, log_mean_exp, pointwise
+from mixtab.posterior.draws import Draws, draws_for_rows
+from mixtab.posterior.membership import Spares, find_spares, mean_membership
+from mixtab.posterior.quantities import Quantity, quantities, side_by_side
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    space: Space
+    draws: Draws
+    seed: int
+    cores: int
+
+    def rng(self, purpose: int) -> np.random.Generator:
+        """A stream of its own for each purpose, so that results do not depend on the order of asking."""
+        return np.random.default_rng([self.seed, purpose])
+
+    @cached_property
+    def values(self) -> dict[str, np.ndarray]:
+        """The parameters, with chains and draws on one axis."""
+        return self.space.constrain(self.draws.flat)
+
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        return quantities(self.space, self.values)
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        return self.quantities[0].values.mean(0)
+
+    @cached_property
+    def mixing(self) -> tuple[np.ndarray, np.ndarray]:
+        """R-hat and bulk ESS of every scalar in `quantities`."""
+        rhat, ess = self.draws.mixing or rhat_and_ess(side_by_side(self.quantities, len(self.draws.points)), self.cores)
+        return rhat if self.draws.method == "nuts" else np.full_like(rhat, np.nan), ess
+
+    def points_for(self, table: Table) -> np.ndarray:
+        return self.draws.flat[draws_for_rows(len(self.draws.flat), len(table))]
+
+    def membership_of(self, table: Table) -> np.ndarray:
+        if not len(table):
+            return np.zeros((0, self.space.k))
+        return mean_membership(self.space, table, self.points_for(table), self.cores)
+
+    def log_density_of(self, table: Table) -> np.ndarray:
+        def keep(prediction: Prediction, _: slice) -> np.ndarray:
+            return log_mean_exp(prediction.log_likelihood)
+
+        return np.concatenate([[], *predict(self.space, table, self.points_for(table), keep, self.cores)])
+
+    @cached_property
+    def membership(self) -> np.ndarray:
+        """Of the problem's distinct rows."""
+        return self.membership_of(self.space.problem.distinct)
+
+    @cached_property
+    def counted_weights(self) -> np.ndarray:
+        """Of the distinct rows, with zero for those in which nothing was observed."""
+        return self.space.problem.distinct.weights * self.space.problem.informative
+
+    @cached_property
+    def spares(self) -> Spares:
+        return find_spares(self.membership, self.counted_weights, len(self.space.encoding.known_clusters))
+
+    @cached_property
+    def waic(self) -> Pointwise:
+        return self.waic_and_loo[0] if "waic_and_loo" in vars(self) else self._pointwise(with_loo=False)[0]
+
+    @cached_property
+    def waic_and_loo(self) -> list[Pointwise]:
+        return self._pointwise(with_loo=True)
+
+    def _pointwise(self, with_loo: bool) -> list[Pointwise]:
+        table, statistics = self.space.problem.distinct, self.draws.statistics
+        used = draws_for_rows(len(self.draws.flat), len(table))
+        correction = (statistics["lp"] - statistics["log_q"]).ravel()[used] if "log_q" in statistics else None
+        return pointwise(
+            self.space, table, self.counted_weights, self.draws.flat[used], correction, with_loo, self.cores
+        )

@@ -1,0 +1,61 @@
+"""Results by row, for the fitted rows, for new ones, or lazily for a Dask DataFrame."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mixtab.data.frames import as_frame
+from mixtab.data.sources import Unknown
+from mixtab.data.table import Table
+from mixtab.posterior.posterior import Posterior
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    posterior: Posterior
+    names: pd.Index
+    fitted_index: pd.Index
+    unknown: Unknown
+    absent: Unknown
+
+    def apply(self, result: str, df: Any) -> Any:
+        if "dask.dataframe" not in sys.modules or not isinstance(df, sys.modules["dask.dataframe"].DataFrame):
+            return getattr(self, result)(df)
+        # Dask spreads the partitions over the cores, and sends the fit to each worker once.
+        posterior = self.posterior
+        lean = replace(self, posterior=replace(posterior, cores=1), fitted_index=self.fitted_index[:0])
+        shipped = sys.modules["dask"].delayed(lean, traverse=False)
+        return df.map_partitions(_on_partition, shipped, result, meta=getattr(self, result)(df._meta))
+
+    def probabilities(self, df: Any) -> pd.DataFrame:
+        if df is None:
+            places = self.posterior.space.problem.places
+            return pd.DataFrame(self.posterior.membership[places], self.fitted_index, self.names)
+        values, index = self._by_row(self.posterior.membership_of, df)
+        return pd.DataFrame(values, index, self.names)
+
+    def clusters(self, df: Any) -> pd.Series:
+        probabilities = self.probabilities(df)
+        return pd.Series(self.names.take(probabilities.to_numpy().argmax(1)), probabilities.index, name="cluster")
+
+    def log_densities(self, df: Any) -> pd.Series:
+        return pd.Series(*self._by_row(self.posterior.log_density_of, df), name="log_density")
+
+    def _by_row(self, compute: Callable[[Table], np.ndarray], df: Any) -> tuple[np.ndarray, pd.Index]:
+        problem = self.posterior.space.problem
+        if df is None:
+            return compute(problem.distinct)[problem.places], self.fitted_index
+        frame = as_frame(df)
+        table = problem.encoding.read(frame, self.unknown, self.absent)
+        if not len(table):
+            return compute(table), frame.index
+        distinct, places = table.collapse()
+        return compute(distinct)[places], frame.index
+
+
+def _on_partition(partition: pd.DataFrame, predictor: Predictor, result: str) -> Any:
+    return getattr(predictor, result)(partition)

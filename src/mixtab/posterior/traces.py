@@ -1,0 +1,56 @@
+"""Draws that come from PyMC: the prior's, and a user's own."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from mixtab.errors import DataError
+from mixtab.limits import available_cores
+from mixtab.model.pymc_model import draw_from_prior
+from mixtab.model.space import Space
+from mixtab.posterior.draws import Draws
+from mixtab.posterior.groups import observed_group, parameter_group, predictive_group
+from mixtab.posterior.posterior import Posterior
+from mixtab.posterior.quantities import quantities
+from mixtab.posterior.relabel import order_by_share, relabel
+
+
+def prior_tree(space: Space, draws: int, seed: int) -> xr.DataTree:
+    rng = np.random.default_rng(seed)
+    values = draw_from_prior(space, draws, rng)
+    groups = {
+        "prior": parameter_group(quantities(space, values), 1, range(space.k)),
+        "prior_predictive": predictive_group(space, values, 1, rng, draws),
+        "observed_data": observed_group(space, space.problem.rows()),
+    }
+    return xr.DataTree.from_dict(groups)
+
+
+def read_points(space: Space, group: Any) -> np.ndarray:
+    """(chain, draw, coordinate) from a posterior group."""
+    values, shapes = {}, space.constrain(np.zeros((1, space.size)))
+    for variable in space.variables:
+        shape = shapes[variable.name].shape[1:]
+        if variable.name not in group or group[variable.name].shape[2:] != shape:
+            raise DataError(
+                f"The draws have no {variable.name!r} of shape {shape}. Take them from `to_pymc` of the same "
+                "mixture and table, and keep all its variables."
+            )
+        values[variable.name] = group[variable.name].to_numpy().reshape(-1, *shape)
+    return space.unconstrain(values).reshape(group.sizes["chain"], group.sizes["draw"], space.size)
+
+
+def posterior_from_trace(space: Space, trace: Any) -> Posterior:
+    if "posterior" not in getattr(trace, "children", ()):
+        raise DataError("The trace has no posterior group. Pass what pm.sample returned.")
+    points, cores = read_points(space, trace["posterior"]), available_cores()
+    flat = points.reshape(-1, space.size)
+    flat = order_by_share(space, relabel(space, flat, flat[-1], cores))
+    recorded = trace["sample_stats"].data_vars if "sample_stats" in trace.children else {}
+    statistics = {
+        name: array.to_numpy()
+        for name, array in recorded.items()
+        if array.dims == ("chain", "draw") and array.dtype.kind in "biuf"
+    }
+    return Posterior(space, Draws("nuts", flat.reshape(points.shape), statistics), 0, cores)
