@@ -1,0 +1,93 @@
+"""Bayesian clustering of tables whose columns are of different kinds."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mixtab.errors import ConvergenceWarning, DataError, SchemaError
+
+if TYPE_CHECKING:
+    from mixtab import datasets
+    from mixtab.families import (
+        Bernoulli,
+        Beta,
+        Binomial,
+        Categorical,
+        DirichletMultinomial,
+        Family,
+        Gamma,
+        HurdleGamma,
+        HurdleLognormal,
+        Lognormal,
+        Multinomial,
+        MvNormal,
+        NegativeBinomial,
+        Normal,
+        Ordinal,
+        Poisson,
+        Prior,
+        StudentT,
+        ZeroInflatedNegativeBinomial,
+        ZeroInflatedPoisson,
+    )
+    from mixtab.fit import Fit
+    from mixtab.loading import load
+    from mixtab.mixture import Mixture
+    from mixtab.schema import Schema
+    from mixtab.sweeps import Sweep, sweep
+
+__all__ = [
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "ConvergenceWarning",
+    "DataError",
+    "DirichletMultinomial",
+    "Family",
+    "Fit",
+    "Gamma",
+    "HurdleGamma",
+    "HurdleLognormal",
+    "Lognormal",
+    "Mixture",
+    "Multinomial",
+    "MvNormal",
+    "NegativeBinomial",
+    "Normal",
+    "Ordinal",
+    "Poisson",
+    "Prior",
+    "Schema",
+    "SchemaError",
+    "StudentT",
+    "Sweep",
+    "ZeroInflatedNegativeBinomial",
+    "ZeroInflatedPoisson",
+    "datasets",
+    "load",
+    "sweep",
+]
+
+_HOMES = {
+    "Fit": "fit",
+    "load": "loading",
+    "Mixture": "mixture",
+    "Schema": "schema",
+    "Sweep": "sweeps",
+    "sweep": "sweeps",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Names load on first use, since PyMC and ArviZ take seconds to import."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("mixtab")
+    if name not in __all__:
+        raise AttributeError(f"module 'mixtab' has no attribute {name!r}")
+    if name == "datasets":
+        return import_module("mixtab.datasets")
+    return getattr(import_module(f"mixtab.{_HOMES.get(name, 'families')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,58 @@
+"""Does each column's family describe it?"""
+
+from typing import Any
+
+import numpy as np
+
+from mixtab.checks.replicates import Binned, Cell
+
+# The bins, between the replicates' quantiles, whose share of the rows each statistic is.
+_STATISTICS = {"spread": [0, 1, 6, 7], "skew": [0, 1, 2, 3], "lower tail": [0], "upper tail": [7]}
+
+
+def check_column(cell: Cell, clusters: np.ndarray, k: int) -> list[dict[str, Any]]:
+    n_seen, rows = max(len(cell.values), 1), []
+
+    def test(statistic: str, scope: str, observed: Any, replicated: np.ndarray, two_sided: bool = True) -> None:
+        # On this scale a count has a standard deviation near 1, even a small count.
+        gaps = 2 * (np.sqrt(observed + 3 / 8) - np.sqrt(replicated + 3 / 8))
+        gap = (np.mean(observed) - replicated.mean()) / n_seen
+        rows.append(
+            {
+                "column": cell.name,
+                "family": cell.family.name,
+                "statistic": statistic,
+                "scope": scope,
+                "observed": np.mean(observed) / n_seen,
+                "replicated": replicated.mean() / n_seen,
+                "misfit": abs(gap) if two_sided else max(gap, 0.0),
+                "z": gaps.mean() / max(gaps.std(ddof=1), 0.5),
+                "two_sided": two_sided,
+            }
+        )
+
+    scopes = {"overall": (cell.overall, np.zeros((1, 1), np.int8), 1), "within clusters": (cell.within, clusters, k)}
+    for scope, (binned, groups, n_groups) in list(scopes.items())[: min(k, 2)]:
+        observed, replicated = _counts(binned, groups, n_groups, cell.n_bins)
+        if not cell.is_label:
+            for statistic, bins in _STATISTICS.items():
+                test(statistic, scope, observed[..., bins].sum((1, 2)), replicated[..., bins].sum((1, 2)))
+        shares = replicated.sum(0) / np.maximum(replicated.sum((0, 2)), 1)[:, None]
+        expected = replicated.sum(2, keepdims=True) * shares
+        misplaced = (np.abs(counts - expected).sum((1, 2)) / 2 for counts in (observed, replicated))
+        test("level frequencies" if cell.is_label else "shape", scope, *misplaced, two_sided=False)
+    if cell.zeros:
+        test("zeros", "overall", *cell.zeros)
+    return rows
+
+
+def _counts(binned: Binned, groups: np.ndarray, n_groups: int, n_bins: int) -> list[np.ndarray]:
+    """(replicate, group, bin), observed and replicated."""
+    count = len(binned.replicated)
+    first = (np.arange(count)[:, None] * n_groups + groups) * (n_bins + 1) + 1
+    return [
+        np.bincount((first + bins).ravel(), minlength=count * n_groups * (n_bins + 1)).reshape(count, n_groups, -1)[
+            ..., 1:
+        ]
+        for bins in (binned.observed, binned.replicated)
+    ]

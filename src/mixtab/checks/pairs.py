@@ -1,0 +1,75 @@
+"""Are columns independent within clusters, as the model assumes?"""
+
+import numpy as np
+import pandas as pd
+
+from mixtab.checks.replicates import N_BINS, Cell
+from mixtab.threads import thread_map
+
+_MOST_INDICATORS = 6
+_RANK_SCORES = np.array([-1.3, -0.75, -0.4, -0.13, 0.13, 0.4, 0.75, 1.3])  # half the normal score of each bin
+_RARE = 0.25  # keeps one chance meeting of two rare levels from counting as perfect correlation
+
+
+def check_pairs(cells: list[Cell], clusters: np.ndarray, k: int, cores: int) -> pd.DataFrame:
+    """The statistic adds up rows x squared correlation over clusters, and over the indicators of a label."""
+    scores = [_scores(cell) for cell in cells]
+    sizes = np.array([len(table) for table in scores])
+    owners, starts = np.repeat(np.arange(len(cells)), sizes), np.cumsum(sizes) - sizes
+    width = max(table.shape[1] for table in scores) + 1  # the last, which bin -1 picks, is for missing
+    lookup = np.vstack([np.pad(table, ((0, 0), (0, width - table.shape[1]))) for table in scores]).astype(np.float32)
+    first, second = np.triu_indices(len(cells), 1)
+
+    def statistic(bins: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        seen = (bins >= 0)[owners]
+        features = np.array([row.take(bins[owner]) for row, owner in zip(lookup, owners, strict=True)])
+        total = np.zeros((len(owners), len(owners)), np.float32)
+        for part in map(slice, edges, edges[1:]):
+            if (size := part.stop - part.start) > 1:
+                n_seen = np.maximum(seen[:, part].sum(1, keepdims=True, dtype=np.float32), 1)
+                centred = (features[:, part] - features[:, part].sum(1, keepdims=True) / n_seen) * seen[:, part]
+                products = centred @ centred.T
+                squares = np.diag(products) / np.float32(np.sqrt(size))
+                total += products**2 / (np.outer(squares, squares) + np.float32(_RARE))
+        if len(owners) > len(cells):
+            total = np.add.reduceat(np.add.reduceat(total, starts, axis=0), starts, axis=1)
+        return total[first, second]
+
+    def sums(replicates: np.ndarray) -> np.ndarray:
+        found = np.zeros((4, len(first)))
+        for s in replicates:
+            order = np.argsort(clusters[s], kind="stable")
+            edges = np.searchsorted(clusters[s][order], np.arange(k + 1))
+            observed = statistic(np.array([cell.within.observed[s] for cell in cells]).take(order, axis=1), edges)
+            replicated = statistic(np.array([cell.within.replicated[s] for cell in cells]).take(order, axis=1), edges)
+            gap = np.cbrt(observed) - np.cbrt(replicated)  # the cube root of such a sum is close to normal
+            found += observed, replicated, gap, gap**2
+        return found
+
+    count = len(clusters)
+    observed, replicated, gap, square = sum(thread_map(sums, np.array_split(np.arange(count), 4), cores)) / np.float64(
+        count
+    )
+    sd = np.sqrt(np.maximum((square - gap**2) * count / (count - 1), 0.3**2))
+    seen = np.array([len(cell.values) for cell in cells]) / clusters.shape[1]
+    rows = np.maximum(clusters.shape[1] * seen[first] * seen[second], 1) * np.minimum(sizes[first], sizes[second])
+    names = np.array([cell.name for cell in cells], dtype=object)
+    return pd.DataFrame(
+        {
+            "first": pd.array(names[first], dtype="str"),
+            "second": pd.array(names[second], dtype="str"),
+            "observed": np.sqrt(observed / rows),
+            "replicated": np.sqrt(replicated / rows),
+            "misfit": np.sqrt(np.maximum(observed - replicated, 0) / rows),
+            "z": gap / sd,
+            "two_sided": False,
+        }
+    )
+
+
+def _scores(cell: Cell) -> np.ndarray:
+    """(feature, bin): one rank score for numbers, and an indicator for each common level of a label."""
+    if not cell.is_label:
+        # The few values of a rare count lie many bins apart, which would make much of one coincidence.
+        return _RANK_SCORES.reshape(1, N_BINS) / (1 if len(np.unique(cell.values)) > 3 else 1.5)
+    return np.eye(cell.n_bins)[: 1 if cell.n_bins == 2 else _MOST_INDICATORS]

@@ -1,0 +1,92 @@
+"""Scores candidate families for one column of numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from mixtab.data.encoding import Column, Encoding
+from mixtab.data.sources import Source
+from mixtab.data.table import Table
+from mixtab.families import Family
+from mixtab.inference.climb import Climber
+from mixtab.model.density import Density
+from mixtab.model.formulas import column_log_density
+from mixtab.model.problem import Problem
+from mixtab.model.space import Space
+
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(3)
+_MOST_OWN_CLUSTERS = 3
+_HOPELESS = 0.25  # log units a row behind the leader, which no further cluster is worth trying to make up
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    values: np.ndarray  # none missing
+    levels: np.ndarray  # every distinct value of the whole column
+    log_shares: np.ndarray | None  # each row's provisional clusters, if they bear on this column
+
+    @property
+    def is_discrete(self) -> bool:
+        return bool((self.levels == np.round(self.levels)).all())
+
+
+def evidence(families: list[Family], sample: Sample) -> list[float]:
+    """Each family's log-likelihood within clusters, less the BIC's price for its parameters."""
+    if sample.log_shares is not None:
+        return [_score(family, sample, sample.log_shares.shape[1]) for family in families]
+    # The other columns know nothing of this one, so it may hold clusters of its own.
+    scores = np.array([_score(family, sample, 1) for family in families])
+    for k in range(2, min(_MOST_OWN_CLUSTERS, len(np.unique(sample.values))) + 1):
+        leader = scores.max()
+        for i, family in enumerate(families):
+            if family.kind != "label" and (k == 2 or scores[i] > leader - _HOPELESS * len(sample.values)):
+                scores[i] = max(scores[i], _score(family, sample, k))
+        if scores.max() == leader:
+            break
+    return scores.tolist()
+
+
+def _score(family: Family, sample: Sample, k: int) -> float:
+    column, cells = _as_column(family, sample)
+    n_rows, log_shares = len(cells), sample.log_shares
+    table = Table({"x": cells}, np.zeros((n_rows, 0)), np.ones(n_rows), np.full(n_rows, np.nan))
+    if log_shares is None:
+        table, _ = table.collapse()
+    space = Space(Problem(Encoding((column,)), table, np.arange(len(table)), table.weights, 1.0), k)
+    cells, climber = table.values["x"], Climber(Density(space, table, log_shares).evaluator())
+    first = cells.reshape(len(table), -1)[:, 0]
+    if log_shares is not None:
+        starts = [np.exp(log_shares)]
+    else:  # equal parts by rank, and equal parts by value
+        ranks = (np.cumsum(table.weights) - table.weights / 2) / n_rows
+        starts = [
+            np.eye(k)[(place * k).astype(int)]
+            for place in (ranks, (first - first[0]) / (np.ptp(first) * 1.001 + 1e-300))
+        ]
+    modes = [climber.climb(climber.m_step(start, np.zeros(space.size)).point, 60, 0.01) for start in starts[:k]]
+    values = {name: v[0] for name, v in space.constrain(max(modes, key=lambda mode: mode.height).point[None]).items()}
+
+    if sample.is_discrete and family.kind == "continuous":
+        # Its rivals give probabilities, so integrate the density over the numbers that round to each value.
+        distinct, places = np.unique(cells, return_inverse=True)
+        is_mass = (distinct == 0) & (family.support == "non-negative")
+        around = [
+            column_log_density(space, column, values, np.where(is_mass, 0, distinct + node / 2)) for node in _NODES
+        ]
+        scores = logsumexp(around, axis=0, b=_NODE_WEIGHTS[:, None, None] / 2)[places]
+    else:
+        scores = column_log_density(space, column, values, cells)
+    total = table.weights @ logsumexp(scores + (np.log(values["share"]) if log_shares is None else log_shares), axis=1)
+    n_parameters = space.size - (k - 1) * (log_shares is not None) + family.n_given
+    rows_each = n_rows / (k if log_shares is not None else 1)
+    return float(np.nan_to_num(total, nan=-np.inf) - n_parameters * np.log(max(rows_each, 8)) / 2)
+
+
+def _as_column(family: Family, sample: Sample) -> tuple[Column, np.ndarray]:
+    if family.kind == "label":
+        codes = np.searchsorted(sample.levels, sample.values).astype(float)
+        return Column("x", "x", family, (Source("x", tuple(sample.levels.tolist())),)), codes
+    sources = tuple(Source(s) if isinstance(s, str) else s for s in family.sources("x"))
+    cells = [sample.values if isinstance(s, Source) else np.full(len(sample.values), float(s)) for s in sources]
+    return Column("x", "x", family, sources), np.column_stack(cells) if family.is_vector else sample.values

@@ -1,0 +1,183 @@
+"""Which family each column has."""
+
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+import pandas as pd
+import tomli_w
+
+from mixtab import display
+from mixtab.choosing.families import choose_families
+from mixtab.data.frames import as_frame, trim
+from mixtab.errors import SchemaError, did_you_mean
+from mixtab.families import Family, Prior, family_named
+from mixtab.threads import one_blas_thread
+
+type SchemaLike = Mapping[Any, str | Family | type[Family]]
+
+
+class Schema(Mapping[str, Family]):
+    """An immutable mapping from column to family. Columns outside it are ignored.
+
+    >>> schema = Schema({"age": "normal", "visits": "poisson"})
+    >>> (schema | {"visits": "negative_binomial"})["visits"]
+    NegativeBinomial()
+    """
+
+    def __init__(
+        self,
+        families: SchemaLike,
+        *,
+        reasons: Mapping[str, str] | None = None,
+        skipped: Mapping[str, str] | None = None,
+    ) -> None:
+        if not isinstance(families, Mapping) or not families:
+            raise SchemaError(f"A schema maps columns to families, as in {{'age': 'normal'}}; got {families!r:.80}.")
+        parsed: dict[str, Family] = {}
+        problems = []
+        for given, family in families.items():
+            try:
+                if (name := trim(str(given))) in parsed:
+                    raise SchemaError("It is named twice; keep one.")
+                parsed[name] = _as_family(family)
+            except SchemaError as error:
+                problems.append(f"Column {given!r}: {error}")
+        if problems:
+            raise SchemaError("\n".join(problems))
+        self._families = parsed
+        self._reasons = {name: reason for name, reason in (reasons or {}).items() if name in parsed}
+        self._skipped = {name: reason for name, reason in (skipped or {}).items() if name not in parsed}
+
+    @classmethod
+    def infer(cls, df: Any, exclude: Iterable[str] = (), *, weights: str | None = None) -> "Schema":
+        """Choose a family for each column, and skip IDs, constants, dates and free text."""
+        with one_blas_thread():
+            choices = choose_families(as_frame(df), as_names(exclude), weights)
+        return cls(choices.families, reasons=choices.reasons, skipped=choices.skipped)
+
+    @property
+    def reasons(self) -> Mapping[str, str]:
+        """Why `infer` chose each family."""
+        return MappingProxyType(self._reasons)
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """Why `infer` left each other column out."""
+        return dict(self._skipped)
+
+    def __getitem__(self, name: str) -> Family:
+        return self._families[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._families)
+
+    def __len__(self) -> int:
+        return len(self._families)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._families.items()))
+
+    def __or__(self, other: SchemaLike) -> "Schema":
+        """Override or add columns. A block takes the place of the columns in it."""
+        added = Schema(other) if other else {}
+        taken = {s for name, f in added.items() for s in f.sources(name)[: -f.n_given or None]} - set(added)
+        kept = {name: family for name, family in self.items() if name not in taken}
+        reasons = {name: reason for name, reason in self._reasons.items() if name not in added}
+        return Schema({**kept, **added}, reasons=reasons, skipped=self._skipped)
+
+    def __ror__(self, other: SchemaLike) -> "Schema":
+        return Schema(other) | self
+
+    def drop(self, *columns: str | Iterable[str]) -> "Schema":
+        names = [name for group in columns for name in as_names(group)]
+        if absent := [name for name in names if name not in self]:
+            raise SchemaError(" ".join(f"The schema has no {name!r}.{did_you_mean(name, self)}" for name in absent))
+        kept = {name: family for name, family in self.items() if name not in names}
+        return Schema(kept, reasons=self._reasons, skipped=self._skipped)
+
+    def to_frame(self) -> pd.DataFrame:
+        rows = [(name, family.name, self._reasons.get(name, "")) for name, family in self.items()]
+        rows += [(name, "skipped", reason) for name, reason in self._skipped.items()]
+        return pd.DataFrame(rows, columns=["column", "family", "reason"]).set_index("column")
+
+    def to_code(self) -> str:
+        """Python to paste and edit."""
+        lines = [
+            f"    {name!r}: {_as_code(family)},{_comment(self._reasons.get(name))}" for name, family in self.items()
+        ]
+        lines += [f"    # {name!r} is skipped:{_comment(reason)[3:]}" for name, reason in self._skipped.items()]
+        return "\n".join(["mt.Schema({", *lines, "})"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, as in the TOML form."""
+        parts = {"reasons": self._reasons, "skipped": self._skipped}
+        return {"columns": {name: _as_plain(f) for name, f in self.items()}} | {
+            k: dict(v) for k, v in parts.items() if v
+        }
+
+    @classmethod
+    def from_dict(cls, plain: Mapping[str, Any]) -> "Schema":
+        parts = ("columns", "reasons", "skipped")
+        if "columns" not in plain or not all(key in parts and isinstance(plain[key], dict) for key in plain):
+            raise SchemaError(f'A schema file has lines such as age = "normal" under [columns]; got {list(plain)}.')
+        return cls(plain["columns"], reasons=plain.get("reasons"), skipped=plain.get("skipped"))
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.to_dict())
+
+    @classmethod
+    def from_toml(cls, text: str) -> "Schema":
+        try:
+            return cls.from_dict(tomllib.loads(text))
+        except tomllib.TOMLDecodeError as error:
+            raise SchemaError(f"The schema is not valid TOML: {error}.") from None
+
+    def __repr__(self) -> str:
+        return display.schema_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.schema_html(self)
+
+
+def as_names(names: Any) -> tuple[str, ...]:
+    """One column's name, or several."""
+    return tuple(trim(str(name)) for name in ([names] if isinstance(names, str | int) else names))
+
+
+def _as_family(given: Any) -> Family:
+    if isinstance(given, Family):
+        return given
+    if isinstance(given, type) and issubclass(given, Family):
+        return given()
+    if isinstance(given, str):
+        return family_named(given)()
+    if isinstance(given, dict) and isinstance(given.get("family"), str):
+        settings = {key: _as_setting(value) for key, value in given.items()}
+        return family_named(settings.pop("family"))(**settings)
+    raise SchemaError(f"{given!r} is not a family. Give a name such as 'normal', or an object such as mt.Normal().")
+
+
+def _as_setting(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return Prior(str(value.get("prior")), **{key: argument for key, argument in value.items() if key != "prior"})
+
+
+def _as_plain(family: Family) -> Any:
+    priors = {name: {"prior": prior.name, **prior.arguments} for name, prior in family.priors.items()}
+    return {"family": family.name, **family.options, **priors} if family.options or priors else family.name
+
+
+def _as_code(family: Family) -> str:
+    if not family.options and not family.priors:
+        return repr(family.name)
+    settings = [f"{key}={list(v) if isinstance(v, tuple) else v!r}" for key, v in family.options.items()]
+    settings += [f"{name}=mt.{prior!r}" for name, prior in family.priors.items()]
+    prefix = "mt." * type(family).__module__.startswith("mixtab.")
+    return f"{prefix}{type(family).__name__}({', '.join(settings)})"
+
+
+def _comment(text: str | None) -> str:
+    return f"  # {' '.join(text.split())}" if text else ""
