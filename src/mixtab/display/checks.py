@@ -1,0 +1,62 @@
+"""The posterior predictive checks that failed, with the advice for each."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from mixtab.display.blocks import Block, Paragraph, Table
+from mixtab.display.wording import counted, percent, short
+
+if TYPE_CHECKING:
+    from mixtab.checks import Checks
+
+# What an excess of each statistic looks like, and a lack.
+_SYMPTOMS = {
+    "zeros": ("more zeros", "fewer zeros"),
+    "spread": ("more values far from the middle", "fewer values far from the middle"),
+    "skew": ("more values in the lower half", "fewer values in the lower half"),
+    "lower tail": ("more very low values", "fewer very low values"),
+    "upper tail": ("more very high values", "fewer very high values"),
+}
+
+
+def checks_blocks(checks: "Checks") -> Iterator[Block]:
+    yield checks_verdict(checks)
+    yield from flagged_tables(checks, 8)
+    yield Paragraph("Every test is in .columns and .pairs; fit.plot_ppc() and fit.plot_pairs() draw them.", "hint")
+
+
+def checks_verdict(checks: "Checks") -> Paragraph:
+    n_columns, n_pairs = len(checks.flagged_columns), len(checks.flagged_pairs)
+    columns, pairs = counted(checks.columns["column"].nunique(), "column"), counted(len(checks.pairs), "pair")
+    if not n_columns + n_pairs:
+        return Paragraph(f"The checks find no misfit in {columns} and {pairs}.", "good")
+    return Paragraph(
+        f"The checks flag {n_columns:,} of {columns} as poorly described, and {n_pairs:,} of {pairs} as still "
+        "related within clusters.",
+        "warning",
+    )
+
+
+def flagged_tables(checks: "Checks", most: int) -> Iterator[Block]:
+    columns, pairs = checks.flagged_columns, checks.flagged_pairs
+    by_column = [
+        (short(row.column), row.family, _symptom(row), row.suggestion or "–") for row in columns[:most].itertuples()
+    ]
+    by_pair = [
+        (short(row.first), short(row.second), f"{row.misfit:.2f}", row.suggestion) for row in pairs[:most].itertuples()
+    ]
+    for table, total, noun in (
+        (Table(["Column", "Family", "The table, against the model, has", "Try"], by_column), len(columns), "column"),
+        (Table(["Column", "Related to", "Strength", "Try"], by_pair, numeric=[2]), len(pairs), "pair"),
+    ):
+        if total:
+            yield table
+        if total > most:
+            yield Paragraph(f"… and {counted(total - most, f'more flagged {noun}')}.", "hint")
+
+
+def _symptom(row: Any) -> str:
+    if row.statistic in _SYMPTOMS:
+        symptom = _SYMPTOMS[row.statistic][row.observed < row.replicated]
+        return f"{symptom} ({percent(row.observed)} vs {percent(row.replicated)})"
+    return f"{'another' if row.statistic == 'shape' else 'other'} {row.statistic} ({percent(row.misfit)} of rows)"

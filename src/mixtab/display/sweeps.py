@@ -1,0 +1,70 @@
+"""The comparison of a sweep's fits, and how far it settles the number of clusters."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from mixtab.display.blocks import Block, Paragraph, Table
+from mixtab.display.fits import fit_findings, headline
+from mixtab.display.wording import figure, percent, short
+
+if TYPE_CHECKING:
+    from mixtab.sweeps import Sweep
+
+
+def sweep_blocks(sweep: "Sweep") -> Iterator[Block]:
+    yield from sweep_findings(sweep)
+    fits = ".best" if sweep.settled else "sweep[k] for any K, .plot_flow()"
+    yield Paragraph(f'Next: {fits}, .plot(), .table, .report("report.html")', "hint")
+
+
+def sweep_findings(sweep: "Sweep") -> Iterator[Block]:
+    yield Paragraph(f"Sweep: {outcome(sweep)}", "title")
+    yield Paragraph(sweep.reason, "good" if sweep.settled else "warning")
+    yield comparison(sweep)
+    yield from (Paragraph(f"K={k} failed: {short(why, 300)}", "warning") for k, why in sweep.failures.items())
+    yield Paragraph(f"K={sweep.best_k}, {standing(sweep)}: {headline(sweep.best)}", "title")
+    yield from fit_findings(sweep.best)
+
+
+def outcome(sweep: "Sweep") -> str:
+    if sweep.settled:
+        return f"{sweep.criterion.upper()} chooses K={sweep.best_k}"
+    return f"the number of clusters {'is not settled' if len(sweep) > 1 else 'was not compared'}"
+
+
+def standing(sweep: "Sweep") -> str:
+    """Why `best_k` is the one shown."""
+    return "chosen" if sweep.settled else "largest fitted" if len(sweep) > 1 else "the only one fitted"
+
+
+def comparison(sweep: "Sweep") -> Table:
+    table, criterion = sweep.table, sweep.criterion
+    if f"elpd_{criterion}" in table:
+        scores = {f"elpd_{criterion}": f"{criterion.upper()} (elpd)", "elpd_diff": "Behind best", "dse": "± SE"}
+    else:
+        scores = {"log_likelihood": "Log-likelihood", criterion: criterion.upper()}
+    scores["icl"] = "ICL"
+    rows = [
+        [
+            str(row.Index),
+            *(figure(getattr(row, field), "z,.1f") for field in scores),
+            figure(row.entropy, ".2f") if row.Index > 1 else "–",
+            percent(row.smallest_share),
+            ", ".join(_remarks(sweep, row)),
+        ]
+        for row in table.itertuples()
+    ]
+    header = ["K", *scores.values(), "Entropy", "Smallest", "Note"]
+    return Table(header, rows, range(len(header) - 1), table.index.get_loc(sweep.best_k) if sweep.settled else None)
+
+
+def _remarks(sweep: "Sweep", row: Any) -> Iterator[str]:
+    if row.Index in sweep.failures:
+        yield "failed"
+        return
+    if row.Index == sweep.best_k:
+        yield standing(sweep)
+    if row.spare_clusters:
+        yield "empty or twin clusters"
+    if not row.converged:
+        yield "did not converge"
