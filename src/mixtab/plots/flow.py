@@ -1,0 +1,78 @@
+"""How clusters split as K grows."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from mixtab.palette import cluster_colours
+from mixtab.plots.choice import chosen_k, failure_note, verdict
+from mixtab.plots.kmeans import crosstab
+from mixtab.plots.page import Page, bare, styled
+from mixtab.plots.text import share_of_rows, shorten_all
+
+if TYPE_CHECKING:
+    from mixtab.sweeps import Sweep
+
+_BAR = 0.11  # of the step from one K to the next
+_GAP = 0.035  # of all the rows; leaves room for the label of an empty cluster
+_THINNEST = 0.001
+
+
+@styled
+def plot_flow(sweep: "Sweep") -> Page:
+    ks = sorted(sweep)
+    weights = sweep.best._posterior.counted_weights / sweep.best._posterior.counted_weights.sum()
+    assigned = {k: sweep[k]._posterior.membership.argmax(1) for k in ks}
+    width, height = max(1.45 * len(ks), 7.5), 4.8 * (1 + _GAP * (ks[-1] - 1))
+    page = Page.headed(
+        width,
+        height + 0.45,
+        "How the clusters split as K grows",
+        [
+            "Each bar is a cluster, with its name and share. Ribbons follow rows between their most probable clusters:",
+            "a bar that carries on whole is a stable cluster, and one fed from many sides is a reshuffle.",
+            f"{verdict(sweep)}.",
+            failure_note(sweep),
+        ],
+    )
+    axes = bare(page.panel(0, 0, width, height))
+    tops = np.zeros(0)
+    for x, k in enumerate(ks):
+        sizes, places = np.bincount(assigned[k], weights, k), np.arange(k, dtype=float)
+        if x:
+            flows = crosstab(assigned[ks[x - 1]], assigned[k], (ks[x - 1], k), weights)
+            # Each cluster sits by those that feed it, so that few ribbons cross.
+            places = np.divide(tops @ flows, sizes, out=np.full(k, np.inf), where=sizes > 0)
+        before, tops = tops, _stacked(sizes + _GAP, places) - (1 + _GAP * (k - 1)) / 2
+        if x:
+            _draw_ribbons(axes, x, flows, before, tops)
+        axes.bar(x, sizes, _BAR, bottom=tops, color=cluster_colours(k), zorder=2)
+        box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
+        for name, share, y in zip(shorten_all(sweep[k].clusters, 0.7), sweep[k].shares, tops + sizes / 2, strict=True):
+            axes.text(x + 0.8 * _BAR, y, f"{name}: {share_of_rows(share)}", va="center", size=8, bbox=box)
+    axes.set_xticks(range(len(ks)), [f"K={k}" + "\nchosen" * (k == chosen_k(sweep)) for k in ks], size=10)
+    for k, label in zip(ks, axes.get_xticklabels(), strict=True):
+        label.set_fontweight("bold" if k == chosen_k(sweep) else "normal")
+    reach = (1 + _GAP * ks[-1]) / 2
+    axes.set(xlim=(-0.2, len(ks) - 0.4), ylim=(reach, -reach))
+    return page
+
+
+def _stacked(sizes: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Where each piece starts, along the last axis, when they are laid end to end in the order of `places`."""
+    order = np.argsort(places, kind="stable")
+    return np.cumsum(sizes[..., order], axis=-1)[..., np.argsort(order)] - sizes
+
+
+def _draw_ribbons(axes: Axes, x: int, flows: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
+    starts, ends = before[:, None] + _stacked(flows, after), after + _stacked(flows.T, before).T
+    along = np.linspace(0, 1, 30)
+    across, eased = x - 1 + _BAR / 2 + along * (1 - _BAR), along**2 * (3 - 2 * along)
+    ribbons, colours = [], []
+    for source, target in np.argwhere(flows >= _THINNEST):
+        edge = np.column_stack([across, starts[source, target] * (1 - eased) + ends[source, target] * eased])
+        ribbons.append(np.vstack([edge, edge[::-1] + (0, flows[source, target])]))
+        colours.append(cluster_colours(len(after))[target])
+    axes.add_collection(PolyCollection(ribbons, facecolors=colours, alpha=0.35, linewidths=0))

@@ -1,0 +1,110 @@
+"""The rows in two principal components."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from scipy.linalg import eigh
+
+from mixtab.data.embedding import embed
+from mixtab.errors import SchemaError, did_you_mean
+from mixtab.palette import cluster_colours
+from mixtab.plots.kmeans import adjusted_rand_index, kmeans, matched
+from mixtab.plots.page import INK, MUTED, Page, dot, styled
+from mixtab.plots.rows import sample_rows
+from mixtab.plots.text import cluster_labels, percent, shorten_all
+from mixtab.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from mixtab.fit import Fit
+
+_SURE = 0.8
+_VALUES = 1_000_000  # rows x columns
+
+
+@styled
+def plot_map(fit: "Fit", compare: str | None) -> Page:
+    if compare is not None and not (isinstance(compare, str) and compare == "kmeans"):
+        raise SchemaError(f"compare={compare!r} must be 'kmeans' or None.{did_you_mean(compare, ['kmeans'])}")
+    encoding = fit._posterior.space.encoding
+    rows = sample_rows(fit._posterior, int(np.clip(_VALUES // len(encoding.columns), 1_000, 5_000)))
+    membership, points = fit._posterior.membership[rows.places], embed(encoding, rows.table).astype(float)
+    clusters, unsure = membership.argmax(1), membership.max(1) < _SURE
+    with one_blas_thread():
+        places, explained = _principal_components(points)
+        groups = matched(kmeans(points, fit.k), clusters, fit.k) if compare else None
+    places, scattered = _spread_ties(places, explained)
+
+    title = "The rows in two dimensions, coloured by cluster"
+    notes = [
+        "Each point is a row, placed by all its columns; clusters that overlap here may be apart in other directions."
+    ]
+    if groups is not None:
+        title = f"The mixture beside k-means: adjusted Rand index {adjusted_rand_index(clusters, groups):.2f}"
+        notes.append(
+            "The index is 1 for the same groups and about 0 for unrelated ones. K-means runs on all the scaled "
+            "columns, and each of its groups takes the colour of the cluster most like it."
+        )
+    notes += ["Points are jittered, as many coincide." * scattered, rows.note]
+    key = [(dot(colour), label) for colour, label in zip(cluster_colours(fit.k), cluster_labels(fit), strict=True)]
+    if unsure.any():
+        key.append((dot(MUTED, markerfacecolor="white"), f"Under {_SURE:.0%} sure ({percent(unsure.mean())})"))
+    width, height, head = (5.6, 4.7, 0.25) if compare else (8.2, 5.6, 0)
+    page = Page.headed(width * (2 if compare else 1), head + height + 0.25, title, notes, key)
+
+    axes = page.panel(0.25, head, width - 0.4, height)
+    _draw_rows(axes, places, explained, clusters, unsure, fit.k)
+    _name_clusters(axes, places, clusters, shorten_all(fit.clusters, 1.3))
+    if groups is not None:
+        beside = page.panel(width + 0.25, head, width - 0.4, height)
+        _draw_rows(beside, places, explained, groups, np.zeros_like(unsure), fit.k)
+        axes.set_title("Mixture", weight="bold")
+        beside.set_title(f"K-means: {percent((groups != clusters).mean())} of rows placed differently", weight="bold")
+    return page
+
+
+def _principal_components(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two scores for each row, and their shares of the variance."""
+    wide = points.shape[1] > len(points)
+    products = points @ points.T if wide else points.T @ points
+    variances, vectors = eigh(products, subset_by_index=(max(len(products) - 2, 0), len(products) - 1))
+    scores = (vectors * np.sqrt(np.abs(variances)) if wide else points @ vectors)[:, ::-1]
+    scores = scores * np.where((scores**3).sum(0) < 0, -1, 1)  # an eigenvector's sign is arbitrary
+    scores = np.pad(scores, ((0, 0), (0, 2 - scores.shape[1])))
+    return scores, (scores**2).sum(0) / (np.trace(products) or 1)
+
+
+def _spread_ties(places: np.ndarray, explained: np.ndarray) -> tuple[np.ndarray, bool]:
+    flat = explained < 1e-9
+    if not flat.any() and len(np.unique(places.round(6), axis=0)) > 0.7 * len(places):
+        return places, False
+    noise = np.random.default_rng(0).normal(size=places.shape)
+    return places + noise * np.where(flat, 1, 0.015 * np.ptp(places, axis=0)), True
+
+
+def _draw_rows(
+    axes: Axes, places: np.ndarray, explained: np.ndarray, clusters: np.ndarray, unsure: np.ndarray, k: int
+) -> None:
+    colours = to_rgba_array(cluster_colours(k), 0.8)[clusters]
+    faces = np.where(unsure[:, None], (1, 1, 1, 0.6), colours)
+    size = float(np.clip(700 / np.sqrt(len(places)), 9, 45))
+    axes.scatter(*places.T, s=size, facecolors=faces, edgecolors=colours, linewidths=0.8 * unsure)
+    x, y = (
+        f"Principal component {j} ({percent(share)} of the variance)" if share >= 1e-9 else "Jitter only"
+        for j, share in enumerate(explained, 1)
+    )
+    axes.set(xticks=[], yticks=[], xlabel=x, ylabel=y)
+
+
+def _name_clusters(axes: Axes, places: np.ndarray, clusters: np.ndarray, names: list[str]) -> None:
+    """Colour alone cannot tell many clusters apart. A name that would cover another is left to the legend."""
+    taken: list[tuple[np.ndarray, int]] = []
+    box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "alpha": 0.88}
+    for c, (name, colour) in enumerate(zip(names, cluster_colours(len(names)), strict=True)):
+        # On a handful of rows, the name would hide them all.
+        if len(names) > 1 and (inside := clusters == c).sum() >= 50:
+            centre, extent = np.median(places[inside], axis=0), np.ptp(places, axis=0)
+            if all((abs(centre - at) / extent > (0.02 + 0.01 * (len(name) + n), 0.05)).any() for at, n in taken):
+                axes.text(*centre, name, ha="center", va="center", color=INK, bbox=box | {"edgecolor": colour})
+                taken.append((centre, len(name)))

@@ -1,0 +1,32 @@
+"""The fitted rows that a figure draws."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mixtab.data.table import Table, unweighted_rows
+from mixtab.posterior.posterior import Posterior
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows that count equally, in the table's order."""
+
+    table: Table
+    places: np.ndarray  # among the problem's distinct rows
+    note: str  # says so, if these are not simply the table's rows
+
+
+def sample_rows(posterior: Posterior, most: int) -> Rows:
+    problem = posterior.space.problem
+    weights = problem.row_weights * problem.informative[problem.places]
+    positions = np.flatnonzero(weights)
+    total, note = len(positions), ""
+    if np.ptp(weights[positions]) > 0 or weights.max() > 1:
+        # Weights may add up to 1, which would leave a single row.
+        positions = unweighted_rows(weights * max(total / weights.sum(), 1), most)
+        note = f"Uses {len(positions):,} rows drawn in proportion to their weights."
+    elif total > most:
+        positions = np.sort(np.random.default_rng(0).choice(positions, most, replace=False))
+        note = f"Uses a random {most:,} of the {total:,} rows."
+    return Rows(replace(problem.rows(positions), weights=np.ones(len(positions))), problem.places[positions], note)
