@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from mixtab.display.blocks import Block, Cell, Paragraph, Swatch, Table
 from mixtab.display.checks import checks_verdict
-from mixtab.display.traits import traits
 from mixtab.display.wording import counted, listed, percent, short
 from mixtab.palette import cluster_colours
 
@@ -52,6 +51,8 @@ def swatches(fit: "Fit") -> list[Swatch]:
 
 
 def clusters_table(fit: "Fit", n_traits: int, most: int | None = None) -> Iterator[Block]:
+    from mixtab.display.traits import traits  # it loads the engine, which `mixtab --help` must not wait for
+
     nothing = "the whole table" if fit.k == 1 else "no column stands out"
     described = [["empty"] if name in fit.diagnostics.empty else found or [nothing]
                  for name, found in zip(fit.clusters, traits(fit, n_traits), strict=True)]  # fmt: skip

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import pandas as pd
-
 from mixtab.display.blocks import Block, Code, Paragraph, Table
 from mixtab.display.wording import counted, listed, short
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from mixtab.mixture import Mixture
     from mixtab.schema import Schema
 
@@ -28,7 +28,7 @@ def schema_blocks(schema: "Schema") -> Iterator[Block]:
         yield Paragraph(".to_frame() has every column, and print(schema.to_code()) the code to paste and edit.", "hint")
 
 
-def schema_table(frame: pd.DataFrame, most: int) -> Iterator[Block]:
+def schema_table(frame: "pd.DataFrame", most: int) -> Iterator[Block]:
     """From `Schema.to_frame`. Skipped columns keep their place in a table that is cut short."""
     shown = frame if len(frame) <= most else frame.groupby(frame["family"] == "skipped").head(most // 2)
     width = 3 if shown["reason"].any() else 2
