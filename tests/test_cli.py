@@ -1,0 +1,202 @@
+import io
+import os
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mixtab as mt
+from mixtab import cli
+
+QUICK = ["--method", "em", "--cores", "1"]
+SCHEMA = '# my notes\n[columns]\nage = "normal"\nspend = "gamma"\nvisits = "poisson"\nregion = "categorical"\n'
+
+
+def main(*arguments):
+    return cli.main(list(map(str, arguments)))
+
+
+def only_error(capsys):
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert printed.err.startswith("mixtab: error: ")
+    assert printed.err.count("\n") == 1
+    return printed.err
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return mt.datasets.customers(200)[0][["age", "spend", "visits", "region", "churned", "segment"]]
+
+
+@pytest.fixture
+def table(frame, tmp_path):
+    frame.to_csv(path := tmp_path / "table.csv", index=False)
+    return path
+
+
+@pytest.fixture(scope="module")
+def out(frame, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fit")
+    frame.to_csv(table := folder / "table.csv", sep=";", decimal=",", index=False)
+    assert main("fit", table, "--k", "1,3", "--exclude", "segment,churned", "--out", folder / "out", *QUICK) == 0
+    return folder / "out"
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    monkeypatch.setattr(mt.Sweep, "report", lambda *_: None)
+
+
+@pytest.fixture
+def no_fitting(monkeypatch):
+    monkeypatch.setattr(mt, "sweep", lambda *_, **__: pytest.fail("it began to fit"))
+
+
+def test_fit_writes_its_four_files(out, frame):
+    assert {path.name for path in out.iterdir()} == {"report.html", "clusters.csv", "fit.nc", "schema.toml"}
+    sweep, clusters = mt.load(out / "fit.nc"), pd.read_csv(out / "clusters.csv")
+    assert list(sweep) == [1, 3]
+    assert list(clusters) == ["cluster", "probability_0", "probability_1", "probability_2"]
+    assert clusters["cluster"].tolist() == sweep.best.predict(frame).tolist()
+    np.testing.assert_allclose(clusters.iloc[:, 1:], sweep.best.predict_proba(frame), atol=1e-7)
+    assert list(mt.Schema.from_toml((out / "schema.toml").read_text())) == ["age", "spend", "visits", "region"]
+    assert "3 clusters in 200 rows and 4 columns" in (out / "report.html").read_text(encoding="utf-8")
+
+
+def test_predict_agrees_with_fit(out, table, tmp_path, capsys):
+    assert main("predict", out / "fit.nc", table) == 0
+    assert capsys.readouterr() == ((out / "clusters.csv").read_text(), "")
+    assert main("predict", out / "fit.nc", table, "--out", tmp_path / "new.csv") == 0
+    assert (tmp_path / "new.csv").read_text() == (out / "clusters.csv").read_text()
+
+
+def test_names_like_formulas_stay_text(out, table, tmp_path, capsys):
+    mt.load(out / "fit.nc").best.rename({0: "=1+1", 1: -1, 2: "都市, north"}).save(tmp_path / "one.nc")
+    assert main("predict", tmp_path / "one.nc", table) == 0
+    clusters = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert set(clusters["cluster"]) == {"'=1+1", "-1", "都市, north"}
+    assert clusters.columns[1] == "probability_=1+1"
+
+
+@pytest.mark.parametrize("option", ["--unknown", "--absent"])
+def test_predict_names_the_option_that_mends_a_table(out, frame, table, option, capsys):
+    (frame.assign(region="moon") if option == "--unknown" else frame.drop(columns="region")).to_csv(table, index=False)
+    assert main("predict", out / "fit.nc", table) == 1
+    assert f"{option} missing" in only_error(capsys)
+    assert main("predict", out / "fit.nc", table, option, "missing") == 0
+    assert len(capsys.readouterr().out.splitlines()) == 201
+
+
+def test_roles_with_a_given_schema_that_stays_as_it_is(frame, table, tmp_path, no_report, capsys):
+    frame.assign(w=2, known=frame["segment"].where(frame["segment"] == "lapsed")).to_csv(table, index=False)
+    (schema := tmp_path / "schema.toml").write_text(SCHEMA)
+    roles = ["--exclude", "Region", "segment", "--covariates", "age", "--weights", "w", "--labels", "known"]
+    assert main("fit", table, "--schema", schema, "--k", "2", "--seed", "5", "--out", tmp_path, *roles, *QUICK) == 0
+    assert schema.read_text() == SCHEMA
+    fit = mt.load(tmp_path / "fit.nc").best
+    assert (list(fit.schema), fit.seed, fit.n_observations, fit.clusters[0]) == (["spend", "visits"], 5, 400, "lapsed")
+    printed = capsys.readouterr()
+    assert "age (covariate)" in printed.out
+    assert printed.out.endswith(f"{tmp_path / 'report.html'}\n")
+    assert printed.err == ""
+
+
+def test_a_failed_report_loses_nothing(table, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(mt.Sweep, "report", lambda *_: 1 / 0)
+    (schema := tmp_path / "mine.toml").write_text(SCHEMA)
+    assert main("fit", table, "--schema", schema, "--k", "2", "--out", tmp_path, *QUICK) == 1
+    assert "are saved, but the report failed: ZeroDivisionError" in only_error(capsys)
+    assert mt.load(tmp_path / "fit.nc").best.k == 2
+    assert len(pd.read_csv(tmp_path / "clusters.csv")) == 200
+
+
+@pytest.mark.parametrize("k", ["0", "6-1", "two", "1-", "1,,2", "1-999999999999", "2.5"])
+def test_a_bad_k_is_a_usage_error(k, capsys):
+    assert main("fit", "table.csv", "--out", "out", "--k", k) == 2
+    assert "must be like 3, 1-6 or 2,4" in only_error(capsys)
+
+
+@pytest.mark.parametrize(
+    ("schema", "causes"),
+    [
+        ('[columns]\nspend = "poisson"\nregion = "gamma"', ["'spend'", "'region'"]),
+        ('[columns]\nage = "normel"', ["Did you mean 'normal'?"]),
+        ("[columns", ["not valid TOML"]),
+        (None, ["mine.toml: No such file"]),
+    ],
+)
+def test_a_bad_schema_is_one_line(table, tmp_path, schema, causes, capsys):
+    if schema:
+        (tmp_path / "mine.toml").write_text(schema)
+    assert main("fit", table, "--schema", tmp_path / "mine.toml", "--out", tmp_path / "out") == 1
+    error = only_error(capsys)
+    assert all(cause in error for cause in causes)
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_unusable_out_is_refused_before_fitting(table, tmp_path, no_fitting, capsys):
+    (tmp_path / "taken" / "fit.nc").mkdir(parents=True)
+    for folder in (table, table / "below", tmp_path / "taken"):
+        assert main("fit", table, "--out", folder) == 1
+        assert "Cannot write" in only_error(capsys)
+
+
+def test_inputs_are_never_overwritten(out, table, tmp_path, no_fitting, capsys):
+    table = table.rename(tmp_path / "clusters.csv")
+    for arguments in (
+        ["fit", table, "--out", tmp_path],
+        ["fit", table, "--out", tmp_path / "absent" / ".."],
+        ["predict", out / "fit.nc", table, "--out", table],
+        ["predict", out / "fit.nc", table, "--out", out / "fit.nc"],
+    ):
+        assert main(*arguments) == 1
+        assert "would overwrite an input" in only_error(capsys)
+
+
+def test_swapped_arguments(out, table, capsys):
+    assert main("predict", table, out / "fit.nc") == 1
+    assert "is not a mixtab file" in only_error(capsys)
+
+
+def test_warnings_and_interruptions_are_plain_lines(capsys):
+    def command():
+        warnings.warn("Two\nlines \x1b[2J", mt.ConvergenceWarning, stacklevel=1)
+        raise KeyboardInterrupt
+
+    assert cli.run(command) == 130
+    assert capsys.readouterr().err == "mixtab: warning: Two lines \\x1b[2J\nmixtab: error: Interrupted.\n"
+
+
+def test_a_closed_pipe(monkeypatch, capsys):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert cli.run(lambda: print("rows")) == 141
+    assert "closed" in only_error(capsys)
+
+
+def test_a_messy_file_gives_the_clean_files_clusters_or_the_cause(data_dir, tmp_path, no_report, capsys):
+    (schema := tmp_path / "mine.toml").write_text('[columns]\nIncome = "gamma"\nMarital_Status = "categorical"')
+
+    def fit(name):
+        return main("fit", data_dir / name, "--schema", schema, "--k", "2", "--out", tmp_path / name, *QUICK)
+
+    assert fit("messy/whole_line_quoted_tabs.csv") == 1
+    assert "inside one pair of quotes" in only_error(capsys)
+    names = ("customers.tsv", "messy/tabs_space_padded.csv")
+    assert list(map(fit, names)) == [0, 0]
+    pd.testing.assert_frame_equal(*(pd.read_csv(tmp_path / name / "clusters.csv") for name in names))
+
+
+def test_help_does_not_load_the_engine(capsys):
+    command = [sys.executable, "-X", "importtime", "-m", "mixtab", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--schema FILE" in done.stdout
+    assert "numpy" not in done.stderr
+    assert main("--version") == 0
+    assert capsys.readouterr().out == f"mixtab {mt.__version__}\n"
