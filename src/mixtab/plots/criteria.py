@@ -75,7 +75,7 @@ def _panels(sweep: "Sweep") -> list[_Panel]:
         curves = {name: pd.DataFrame({"gap": p["elpd_diff"], "error": 2 * p["dse"]}) for name, p in paired.items()}
         panels.insert(
             0 if sweep.criterion in PREDICTIVE else 1,
-            _Panel("Prediction: higher is better", "ELPD, less the best", curves),
+            _Panel("Prediction: higher is better", "Difference in ELPD from the best", curves),
         )
     # The first steps are often so large that they hide those on which the choice turns.
     first, gaps = panels[0], panels[0].curves[sweep.criterion]["gap"].abs()

@@ -48,7 +48,7 @@ def plot_flow(sweep: "Sweep") -> Page:
         before, tops = tops, _stacked(sizes + _GAP, places) - (1 + _GAP * (k - 1)) / 2
         if x:
             _draw_ribbons(axes, x, flows, before, tops)
-        axes.bar(x, sizes, _BAR, bottom=tops, color=cluster_colours(k), zorder=2)
+        axes.bar(x, sizes, _BAR, bottom=tops, color=cluster_colours(k), edgecolor=cluster_colours(k), zorder=2)
         box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
         for name, share, y in zip(shorten_all(sweep[k].clusters, 0.7), sweep[k].shares, tops + sizes / 2, strict=True):
             axes.text(x + 0.8 * _BAR, y, f"{name}: {share_of_rows(share)}", va="center", size=8, bbox=box)

@@ -16,13 +16,10 @@ def shares_in(bins: np.ndarray, n_bins: int) -> np.ndarray:
 
 
 def level_shares(tables: np.ndarray, levels: tuple) -> tuple[list[str], np.ndarray]:
-    """The first table is the observed one. Rare levels are pooled, if there are many."""
+    """Of the levels that are commonest in the first table, which is the observed one."""
     shares = shares_in(tables.astype(int), len(levels))
-    if len(levels) <= _MOST_LEVELS:
-        return list(map(str, levels)), shares
-    kept = highest(shares[0], _MOST_LEVELS - 1)
-    names = [*(str(levels[j]) for j in kept), f"{len(levels) - len(kept):,} others"]
-    return names, np.column_stack([shares[:, kept], 1 - shares[:, kept].sum(1)])
+    kept = highest(shares[0], _MOST_LEVELS)
+    return [str(levels[j]) for j in kept], shares[:, kept]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,13 +13,14 @@ from mixtab.palette import cluster_colours
 from mixtab.plots.kmeans import adjusted_rand_index, kmeans, matched
 from mixtab.plots.page import INK, MUTED, Page, dot, styled
 from mixtab.plots.rows import sample_rows
-from mixtab.plots.text import cluster_labels, percent, shorten_all
+from mixtab.plots.text import cluster_labels, percent, shorten_all, width_of
 from mixtab.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from mixtab.fit import Fit
 
 _SURE = 0.8
+_LEAST_SIDE = 4.2  # inches
 _VALUES = 1_000_000  # rows x columns
 
 
@@ -89,7 +90,7 @@ def _draw_rows(
     colours = to_rgba_array(cluster_colours(k), 0.8)[clusters]
     faces = np.where(unsure[:, None], (1, 1, 1, 0.6), colours)
     size = float(np.clip(700 / np.sqrt(len(places)), 9, 45))
-    axes.scatter(*places.T, s=size, facecolors=faces, edgecolors=colours, linewidths=0.8 * unsure)
+    axes.scatter(places[:, 0], places[:, 1], s=size, facecolors=faces, edgecolors=colours, linewidths=1.0 * unsure)
     x, y = (
         f"Principal component {j} ({percent(share)} of the variance)" if share >= 1e-9 else "Jitter only"
         for j, share in enumerate(explained, 1)
@@ -98,13 +99,15 @@ def _draw_rows(
 
 
 def _name_clusters(axes: Axes, places: np.ndarray, clusters: np.ndarray, names: list[str]) -> None:
-    """Colour alone cannot tell many clusters apart. A name that would cover another is left to the legend."""
-    taken: list[tuple[np.ndarray, int]] = []
-    box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "alpha": 0.88}
+    """Colour alone cannot tell many clusters apart. A name that would cover another moves up."""
+    taken: list[tuple[np.ndarray, float]] = []
+    inches = np.ptp(places, axis=0) / _LEAST_SIDE  # an inch on the page is at most this much on each axis
     for c, (name, colour) in enumerate(zip(names, cluster_colours(len(names)), strict=True)):
         # On a handful of rows, the name would hide them all.
         if len(names) > 1 and (inside := clusters == c).sum() >= 50:
-            centre, extent = np.median(places[inside], axis=0), np.ptp(places, axis=0)
-            if all((abs(centre - at) / extent > (0.02 + 0.01 * (len(name) + n), 0.05)).any() for at, n in taken):
-                axes.text(*centre, name, ha="center", va="center", color=INK, bbox=box | {"edgecolor": colour})
-                taken.append((centre, len(name)))
+            centre, reach = np.median(places[inside], axis=0), width_of(name) / 2 + 0.04
+            while any((abs(centre - at) < inches * (reach + other, 0.19)).all() for at, other in taken):
+                centre[1] += 0.05 * inches[1]
+            box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": colour, "linewidth": 1.5}
+            axes.text(centre[0], centre[1], name, ha="center", va="center", color=INK, bbox=box)
+            taken.append((centre, reach))

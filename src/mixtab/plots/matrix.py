@@ -11,7 +11,7 @@ from mixtab.data.embedding import mid_ranks
 from mixtab.data.encoding import Column
 from mixtab.palette import cluster_colours
 from mixtab.plots.columns import feature_labels, features_of, highest
-from mixtab.plots.page import ACCENT, ALERT, FAINT, GREY, Page, bare, styled
+from mixtab.plots.page import ACCENT, FAINT, GREY, INK, Page, bare, styled
 from mixtab.plots.rows import sample_rows
 from mixtab.plots.text import cluster_labels, shorten_all, widest
 
@@ -40,13 +40,14 @@ def plot_matrix(fit: "Fit") -> Page:
     labels, clusters = shorten_all(names[::step], 2.2, size), cluster_labels(fit)
     left, width = widest(clusters) + 0.4, float(np.clip(0.22 * len(names), 5.5, 10.5))
     ranked, labelled = (any(bool(column.levels) == wanted for column in columns) for wanted in (False, True))
+    upright = widest(labels, size) + 0.1 > width / len(labels)
     key = [
         (Patch(facecolor=colour, edgecolor=GREY), " or ".join([level] * labelled + [rank] * ranked).capitalize())
         for colour, level, rank in ((ACCENT, "true", "highest"), (FAINT, "false", "lowest"))
     ]
     page = Page.headed(
         left + width,
-        _HEIGHT + widest(labels, size) + 0.1,
+        _HEIGHT + 0.1 + (widest(labels, size) if upright else 0.1),
         "The table, with its rows sorted by cluster",
         [
             "Each thin line is a row; the surest members of a cluster come first. Columns are grouped by the cluster",
@@ -62,10 +63,10 @@ def plot_matrix(fit: "Fit") -> Page:
     axes = bare(page.panel(left, 0, width, _HEIGHT))
     extent = (-0.5, len(names) - 0.5, len(shades), 0)
     axes.imshow(shades, _SHADES, vmin=0, vmax=1, aspect="auto", interpolation="nearest", extent=extent)
-    axes.set_xticks(range(0, len(names), step), labels, rotation=90, size=size)
+    axes.set_xticks(range(0, len(names), step), labels, rotation=90 * upright, size=size)
     edges = np.append(0, np.cumsum(np.bincount(membership.argmax(1), minlength=fit.k)))
-    axes.hlines(edges[1:-1], *extent[:2], "white", linewidth=3.5)
-    axes.hlines(edges[1:-1], *extent[:2], ALERT, linewidth=1.2, gid="dividers")
+    axes.hlines(edges[1:-1], *extent[:2], "white", linewidth=4)
+    axes.hlines(edges[1:-1], *extent[:2], INK, linewidth=1.2, gid="dividers")
     _draw_clusters(bare(page.panel(left - 0.32, 0, 0.28, _HEIGHT)), edges, clusters)
     return page
 

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from mixtab.plots.fonts import FONT, families_for
-from mixtab.plots.text import BOLD, SIZE, widest, wrap
+from mixtab.plots.text import BOLD, SIZE, width_of, wrap
 
 INK, MUTED, GREY, FAINT = "#22272e", "#5c6570", "#c3c9d0", "#f1f3f5"
 ACCENT, ALERT = "#24476b", "#b3261e"  # no cluster has either
@@ -50,10 +50,11 @@ class Page(Figure):
     def headed(cls, width: float, height: float, title: str, notes: Sequence[str], key: Key = ()) -> "Page":
         """`width` and `height` are the body's."""
         title = wrap(title, width, _TITLE_SIZE * BOLD)
-        note = wrap(" ".join(filter(None, notes)), min(width, 11) * 0.98)
+        note = wrap(" ".join(filter(None, notes)), min(width, 11.5))
         note_top = MARGIN + (title.count("\n") + 1) * _TITLE_SIZE * _LINE + 0.04
         key_top = note_top + (note.count("\n") + 1) * SIZE * _LINE + 0.08
-        across = max(int(width / (widest(label for _, label in key) + 0.5)), 1)
+        widths = [width_of(label) + 0.45 for _, label in key]
+        across = max(len(key) if sum(widths) <= width else int(width / max(widths)), 1)
         key_lines = -(-len(key) // across)
         total = key_top + key_lines * 0.2 + 0.15 + height + MARGIN
         page = cls(figsize=(width + 2 * MARGIN, total), dpi=110)

@@ -14,14 +14,16 @@ if TYPE_CHECKING:
     from mixtab.fit import Fit
 
 _COLOURS = LinearSegmentedColormap.from_list("dependence", [FAINT, "#f6c9a0", "#e57a52", ALERT])
-_LEAST_SCALE = 0.3  # or chance alone would fill the scale of a model that fits
+_LEAST_SCALE = 0.3
 
 
 @styled
 def plot_pairs(fit: "Fit", top: int) -> Page:
     top, pairs = require_whole("top", top, 2), fit.check().pairs
     if pairs.empty:
-        return Page.headed(7, 0, "No pairs to check", ["Dependence takes two columns, and this fit has one."])
+        page = Page.headed(7, 0.1, "No pairs to check", ["Dependence takes two columns, and this fit has one."])
+        bare(page.panel(0, 0, 7, 0.1))  # Jupyter skips a figure without axes
+        return page
     ranked = pd.unique(pairs[["first", "second"]].to_numpy().ravel())  # each by its worst pair
     names = pd.Index(ranked[:top])
     shown = pairs[pairs["first"].isin(names) & pairs["second"].isin(names)]
@@ -43,13 +45,17 @@ def plot_pairs(fit: "Fit", top: int) -> Page:
         f"Dependence left within clusters: {verdict}",
         [
             "The model takes columns to be independent within a cluster. Darker pairs still move together, which",
-            "may call for more clusters, for a block such as mv_normal, or for dropping one of the two.",
+            "may call for more clusters, for a block such as mv_normal, or for dropping one of the two."
+            if n_flagged
+            else "is to be expected here and there by chance.",
             cut_note(len(names), len(ranked), "that have most"),
         ],
         [(dot(INK, markersize=4), "Flagged: more than chance explains")] * bool(n_flagged),
     )
     axes = bare(page.panel(left, 0, side, side))
-    limit = max(shown["misfit"].max(), _LEAST_SCALE)
+    # What chance can produce stays pale, or a model that fits would look alarming.
+    chance = shown["misfit"].to_numpy()[~flagged].max(initial=0)
+    limit = max(shown["misfit"].max(), min(3 * chance, 1), _LEAST_SCALE)
     edges = np.arange(n + 1) - 0.5
     cells = axes.pcolormesh(edges, edges, misfit, cmap=_COLOURS, vmin=0, vmax=limit, edgecolor="white", linewidth=0.6)
     if numbered := n <= 12:
@@ -62,6 +68,6 @@ def plot_pairs(fit: "Fit", top: int) -> Page:
     axes.set_yticks(range(n), labels[1:], size=size)
     axes.set(xlim=(-0.5, n - 0.5), ylim=(n - 0.5, -0.5))
     scale = page.panel(left + side + 0.25, 0, 0.13, float(np.clip(side, 1.8, 3)))
-    page.colorbar(cells, scale, label="Correlation beyond chance")
+    page.colorbar(cells, scale, label="Excess correlation")
     scale.spines[:].set_visible(False)
     return page

@@ -13,7 +13,7 @@ from mixtab.data.table import Table
 from mixtab.model.simulation import replicate
 from mixtab.plots.columns import choose
 from mixtab.plots.histograms import histogram, level_shares
-from mixtab.plots.page import ACCENT, ALERT, GREY, MUTED, Page, dot, styled
+from mixtab.plots.page import ACCENT, ALERT, MUTED, Page, dot, styled
 from mixtab.plots.rows import sample_rows
 from mixtab.plots.text import BOLD, SIZE, number, shorten, shorten_all, widest
 from mixtab.posterior.posterior import Posterior
@@ -25,7 +25,7 @@ _REPLICATES = 60
 _VALUES = 250_000  # rows x columns in a replicate
 _WIDTH, _HEIGHT = 2.9, 1.85
 _SMALL = 7.5
-_BAND = 0.3
+_OBSERVED, _BAND = "#cfcdc8", ("#1f8fff", 0.38)
 
 
 @styled
@@ -35,17 +35,17 @@ def plot_ppc(fit: "Fit", columns: Iterable[str] | None, top: int) -> Page:
     ranked = checks.columns["column"].unique().tolist()
     names, cut = choose(columns, top, ranked, blocks, "that fit worst")
     rows = sample_rows(posterior, int(np.clip(_VALUES // len(ranked), 500, 5_000)))
-    found = {name: rest for name, *rest in _with_replicates(posterior, rows.table, set(names))}
+    found = {name: (column, tables) for name, column, tables in _with_replicates(posterior, rows.table, set(names))}
     flagged = checks.flagged_columns.set_index("column")
 
     across = min(len(names), 2 if len(names) == 4 else 3 if len(names) < 10 else 4)
     width = max(_WIDTH, 7.5 / across)
     height = _HEIGHT * (width / _WIDTH) ** 0.6
-    verdict = f"{len(flagged)} of {len(ranked):,} flagged" if len(flagged) else "none is flagged"
+    verdict = f"{len(flagged)} of {len(ranked):,} flagged" if len(flagged) else "None is flagged"
     page = Page.headed(
         across * width,
         -(-len(names) // across) * height,
-        f"Does the model reproduce each column? {verdict.capitalize()}",
+        f"Does the model reproduce each column? {verdict}",
         [
             "Shares of the rows, by value in the column's own units. Where the model fits, the grey bars end within",
             "the blue range. Zeros and far tails may have bars of their own.",
@@ -54,9 +54,9 @@ def plot_ppc(fit: "Fit", columns: Iterable[str] | None, top: int) -> Page:
             rows.note,
         ],
         [
-            (Patch(color=GREY), "Observed"),
+            (Patch(color=_OBSERVED), "Observed"),
             (dot(ACCENT, linestyle="-", markersize=4), "Replicated by the model"),
-            (Patch(color=ACCENT, alpha=_BAND, linewidth=0), "90% of replicates"),
+            (Patch(color=_BAND, linewidth=0), "90% of replicates"),
         ],
     )
     for place, (name, title) in enumerate(zip(names, shorten_all(names, width - 0.2, SIZE * BOLD), strict=True)):
@@ -70,6 +70,8 @@ def plot_ppc(fit: "Fit", columns: Iterable[str] | None, top: int) -> Page:
         axes.tick_params(labelsize=_SMALL, length=2, pad=2)
         if column.levels:
             _draw_levels(axes, levels, shares)
+            if len(levels) < len(column.levels):
+                axes.set_xlabel(f"The commonest of {len(column.levels):,} levels", size=_SMALL, labelpad=1)
         else:
             _draw_numbers(axes, tables, column.family.kind == "count")
         remark, colour = column.family.name, MUTED
@@ -101,25 +103,25 @@ def _replicated(shares: np.ndarray) -> tuple[np.ndarray, ...]:
 
 def _draw_levels(axes: Axes, levels: list[str], shares: np.ndarray) -> None:
     y, (mean, lower, upper) = np.arange(len(levels)), _replicated(shares)
-    axes.barh(y, shares[0], 0.72, color=GREY)
-    axes.hlines(y, lower, upper, ACCENT, linewidth=6, alpha=_BAND)
+    axes.barh(y, shares[0], 0.72, color=_OBSERVED)
+    axes.hlines(y, lower, upper, [_BAND], linewidth=6)
     axes.plot(mean, y, "o", color=ACCENT, markersize=3, clip_on=False)
     axes.set_yticks(y, levels)
     axes.set(ylim=(len(levels) - 0.4, -0.6), xlim=(0, None))
-    axes.xaxis.set(major_locator=MaxNLocator(3, steps=[1, 2, 5, 10]), major_formatter=FuncFormatter(_as_percent))
+    axes.xaxis.set(major_locator=MaxNLocator(4, steps=[1, 2, 5, 10]), major_formatter=FuncFormatter(_as_percent))
 
 
 def _draw_numbers(axes: Axes, tables: np.ndarray, is_count: bool) -> None:
     found = histogram(tables, is_count)
     edges, (mean, lower, upper) = found.edges, _replicated(found.shares)
     centres, step, span = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0], edges[-1] - edges[0]
-    axes.stairs(found.shares[0], edges, fill=True, color=GREY, linewidth=0, gid="observed")
+    axes.stairs(found.shares[0], edges, fill=True, color=_OBSERVED, linewidth=0, gid="observed")
     if is_count and step == 1:
         axes.vlines(edges[1:-1], 0, found.shares[0].max(), "white", linewidth=1.5)
-    axes.stairs(upper, edges, baseline=lower, fill=True, color=ACCENT, alpha=_BAND, linewidth=0, gid="band")
-    axes.plot(centres, mean, color=ACCENT, linewidth=1.1, marker="o" if is_count else "", markersize=2.5)
+    axes.stairs(upper, edges, baseline=lower, fill=True, color=_BAND, linewidth=0, gid="band")
+    axes.plot(centres, mean, color=ACCENT, linewidth=1.1, marker="o" if is_count and step == 1 else "", markersize=2.5)
 
-    spaced = MaxNLocator(4, steps=[1, 2, 5, 10], integer=found.whole).tick_values(edges[0], edges[-1])
+    spaced = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=found.whole).tick_values(edges[0], edges[-1])
     ticks = {x: _tick(x, spaced[1] - spaced[0]) for x in spaced if edges[0] <= x <= edges[-1]}
     gap = 0.07 * span + step / 2
     places = {"zero": edges[0] - gap, "below": edges[0] - gap, "above": edges[-1] + gap}
@@ -129,13 +131,13 @@ def _draw_numbers(axes: Axes, tables: np.ndarray, is_count: bool) -> None:
     for name, shares in apart.items():
         x, (mean, lower, upper) = places[name], _replicated(shares)
         bars = [shares[0], upper - lower]
-        axes.bar(x, bars, min(step, span / 14), bottom=[0, lower], color=[GREY, (ACCENT, _BAND)], gid=name)
+        axes.bar(x, bars, min(step, span / 14), bottom=np.append(0, lower), color=[_OBSERVED, _BAND], gid=name)
         axes.plot(x, mean, "o", color=ACCENT, markersize=3, clip_on=False)
-        ticks = {at: text for at, text in ticks.items() if abs(at - x) > 0.2 * span}
+        ticks = {at: text for at, text in ticks.items() if abs(at - x) > 0.21 * span}
         ticks[x] = {"zero": "0", "below": "less", "above": "more"}[name]
     axes.set_xticks(list(ticks), list(ticks.values()))
     axes.set_ylim(0, None)
-    axes.yaxis.set(major_locator=MaxNLocator(3, steps=[1, 2, 5, 10]), major_formatter=FuncFormatter(_as_percent))
+    axes.yaxis.set(major_locator=MaxNLocator(4, steps=[1, 2, 5, 10]), major_formatter=FuncFormatter(_as_percent))
 
 
 def _tick(value: float, step: float) -> str:

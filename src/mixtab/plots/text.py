@@ -14,10 +14,11 @@ if TYPE_CHECKING:
 
 SIZE = 9.0
 BOLD = 1.15  # how much wider bold text is
+_SLACK = 1.07  # at low resolutions, letters are widened to whole pixels
 
 
 def width_of(text: str, size: float = SIZE) -> float:
-    return max(sum(map(character_width, line)) for line in text.split("\n")) * size / 72
+    return max(sum(map(character_width, line)) for line in text.split("\n")) * _SLACK * size / 72
 
 
 def widest(texts: Iterable[str], size: float = SIZE) -> float:
