@@ -31,7 +31,7 @@ def test_a_fit_leads_with_its_clusters_in_the_tables_units(sweep):
     text = repr(fit.rename({int(spend.drop("overall").idxmax()): "Big spenders"}))
     assert text.startswith("Fit: 4 clusters in 500 rows and 8 columns")
     assert re.search(rf"Big spenders +{fit.shares[spend.drop('overall').idxmax()]:.0%}", text)
-    assert f"higher spend ({spend.max():.0f} vs {spend['overall']:.0f})" in text
+    assert f"higher spend ({spend.max():,.0f} vs {spend['overall']:,.0f})" in text
     assert "more often region = suburb" in text
     assert text.index("Big spenders") < text.index(fit.diagnostics.verdict) < text.index("Next:")
     assert all(colour in fit._repr_html_() for colour in cluster_colours(4))

@@ -46,7 +46,7 @@ def flagged_tables(checks: "Checks", most: int) -> Iterator[Block]:
         (short(row.first), short(row.second), f"{row.misfit:.2f}", row.suggestion) for row in pairs[:most].itertuples()
     ]
     for table, total, noun in (
-        (Table(["Column", "Family", "The table, against the model, has", "Try"], by_column), len(columns), "column"),
+        (Table(["Column", "Family", "What the data show (vs the model)", "Try"], by_column), len(columns), "column"),
         (Table(["Column", "Related to", "Strength", "Try"], by_pair, numeric=[2]), len(pairs), "pair"),
     ):
         if total:

@@ -27,20 +27,20 @@ def sweep_findings(sweep: "Sweep") -> Iterator[Block]:
 
 
 def outcome(sweep: "Sweep") -> str:
-    if sweep.settled:
+    if sweep.settled and len(sweep) > 1:
         return f"{sweep.criterion.upper()} chooses K={sweep.best_k}"
     return f"the number of clusters {'is not settled' if len(sweep) > 1 else 'was not compared'}"
 
 
 def standing(sweep: "Sweep") -> str:
     """Why `best_k` is the one shown."""
-    return "chosen" if sweep.settled else "largest fitted" if len(sweep) > 1 else "the only one fitted"
+    return "the only one fitted" if len(sweep) == 1 else "chosen" if sweep.settled else "largest fitted"
 
 
 def comparison(sweep: "Sweep") -> Table:
     table, criterion = sweep.table, sweep.criterion
     if f"elpd_{criterion}" in table:
-        scores = {f"elpd_{criterion}": f"{criterion.upper()} (elpd)", "elpd_diff": "Behind best", "dse": "± SE"}
+        scores = {f"elpd_{criterion}": f"{criterion.upper()} (elpd)", "elpd_diff": "vs best", "dse": "± SE"}
     else:
         scores = {"log_likelihood": "Log-likelihood", criterion: criterion.upper()}
     scores["icl"] = "ICL"

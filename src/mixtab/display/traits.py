@@ -84,4 +84,4 @@ def _spreads(column: "Column", values: np.ndarray, weights: np.ndarray) -> np.nd
         return np.full(len(column.feature_names), np.nan)
     features = np.ma.masked_invalid(column.family.features(values, ()).reshape(len(values), -1))
     squares = (features - np.ma.average(features, 0, weights)) ** 2
-    return np.sqrt(np.ma.average(squares, 0, weights).filled(np.nan))
+    return np.sqrt(np.ma.filled(np.ma.average(squares, 0, weights), np.nan))

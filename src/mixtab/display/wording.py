@@ -43,4 +43,5 @@ def amount(value: float, spread: float) -> str:
     if not (math.isfinite(value) and 1e-6 < spread < 1e12):
         return figure(value, ".4g")
     size = min(spread, max(abs(value), spread / 100))
-    return f"{value:z{',' * (abs(value) >= 10_000)}.{max(1 - math.floor(math.log10(size)), 0)}f}"
+    may_be_a_year = abs(value) < 2200 and spread < 100
+    return f"{value:z{'' if may_be_a_year else ','}.{max(1 - math.floor(math.log10(size)), 0)}f}"

@@ -43,7 +43,7 @@ def certainty(fit: "Fit") -> Table:
 def odds_ratios(fit: "Fit") -> Table:
     # Each term has a row for every cluster but the first, and the intercept comes first.
     terms = list(batched(fit.coefficients().itertuples(), fit.k - 1))[1:]
-    rows = [[_term(term[0]), *map(_odds_ratio, term)] for term in terms]
+    rows: list[list[Cell]] = [[_term(term[0]), *map(_odds_ratio, term)] for term in terms]
     return Table(["Covariate", *swatches(fit)[1:]], rows, range(1, fit.k))
 
 
