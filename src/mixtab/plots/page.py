@@ -87,6 +87,10 @@ class Page(Figure):
         bottom = MARGIN + self.body_height - top - height
         return self.add_axes(((MARGIN + left) / across, bottom / down, width / across, height / down))
 
+    def set_layout_engine(self, layout: Any = None, **options: Any) -> None:
+        """Each save resets the engine, and None would bring in the user's default, which warns here."""
+        super().set_layout_engine(layout or "none", **options)
+
     def show(self, warn: bool = True) -> None:
         """Open the figure in a window and wait until that is closed; in a notebook, display it."""
         from matplotlib import pyplot

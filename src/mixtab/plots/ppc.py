@@ -123,6 +123,9 @@ def _draw_numbers(axes: Axes, tables: np.ndarray, is_count: bool) -> None:
 
     spaced = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=found.whole).tick_values(edges[0], edges[-1])
     ticks = {x: _tick(x, spaced[1] - spaced[0]) for x in spaced if edges[0] <= x <= edges[-1]}
+    inches = 0.8 * axes.bbox.width / axes.figure.dpi / span  # for each unit, allowing for the bars set apart
+    room = widest(ticks.values(), _SMALL) + 0.04
+    ticks = dict(list(ticks.items())[:: int(np.ceil(room / (inches * (spaced[1] - spaced[0]))))])
     gap = 0.07 * span + step / 2
     places = {"zero": edges[0] - gap, "below": edges[0] - gap, "above": edges[-1] + gap}
     # A tail is worth a bar if it holds an observed value, or a visible share of the replicated ones.
@@ -133,7 +136,7 @@ def _draw_numbers(axes: Axes, tables: np.ndarray, is_count: bool) -> None:
         bars = [shares[0], upper - lower]
         axes.bar(x, bars, min(step, span / 14), bottom=np.append(0, lower), color=[_OBSERVED, _BAND], gid=name)
         axes.plot(x, mean, "o", color=ACCENT, markersize=3, clip_on=False)
-        ticks = {at: text for at, text in ticks.items() if abs(at - x) > 0.21 * span}
+        ticks = {at: text for at, text in ticks.items() if abs(at - x) * inches > room / 2 + 0.15}
         ticks[x] = {"zero": "0", "below": "less", "above": "more"}[name]
     axes.set_xticks(list(ticks), list(ticks.values()))
     axes.set_ylim(0, None)
@@ -142,7 +145,7 @@ def _draw_numbers(axes: Axes, tables: np.ndarray, is_count: bool) -> None:
 
 def _tick(value: float, step: float) -> str:
     for unit, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if value and step >= 5 * unit / (1 if suffix == "k" else 50):
+        if 0 < abs(value) < 1e13 and step >= 5 * unit / (1 if suffix == "k" else 50):
             return f"{value / unit:,g}{suffix}".replace("-", "−")
     text = number(value, step)
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
