@@ -123,7 +123,8 @@ def _class(name: str, applies: bool) -> str:
 
 def _cell_html(cell: Cell) -> str:
     if isinstance(cell, Swatch):
-        return f'<span style="color:{cell.colour};font-size:1.4em;line-height:1">■</span>&nbsp;<b>{_escaped(cell.name)}</b>'
+        square = f'<span style="color:{cell.colour};font-size:1.4em;line-height:1">■</span>'
+        return f"{square}&nbsp;<b>{_escaped(cell.name)}</b>"
     return "<br>".join(map(_escaped, _lines(cell)))
 
 

@@ -27,14 +27,12 @@ _CSS_DPI = 96
 
 def write_report(path: str | os.PathLike[str], fit: "Fit", sweep: "Sweep | None" = None) -> None:
     """With the `sweep` that the fit came from, the page also covers the choice of K."""
-    templates = Environment(
-        loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    templates = Environment(loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined)
     templates.filters |= {"blocks": _blocks, "image": _image}
     templates.globals |= {"fits": fits, "sweeps": sweeps, "checks": checks, "tables": tables, "style": Markup(STYLE)}
     with replacing(path) as temporary:
         page = templates.get_template("report.html").render(fit=fit, sweep=sweep, version=version("mixtab"))
-        temporary.write_text(page, encoding="utf-8")
+        temporary.write_text(page.lstrip(), encoding="utf-8")
 
 
 def _blocks(blocks: Block | Iterable[Block]) -> Markup:
