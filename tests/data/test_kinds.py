@@ -27,7 +27,7 @@ DAYS = pd.date_range("2020-01-01", periods=40)
         ("x", [f"I liked it {number} times" for number in SCATTERED], "skip", "free text"),
         ("Unnamed: 0", SCATTERED, "skip", "saved index"),
         ("Unnamed: 9", [1.5, 2] + [None] * 50, "skip", "nearly empty"),
-        ("x", [3, 3, None], "skip", "always 3"),
+        ("x", [3, 3, None], "skip", "constant"),
         ("x", ["same", " Same"], "skip", "constant"),
         ("x", [None, " "], "skip", "missing"),
         ("x", [], "skip", "missing"),

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from mixtab.data.encoding import Column
-from mixtab.data.table import unweighted_rows
 from mixtab.families import Family
 from mixtab.families.advice import replacement
 from mixtab.model.simulation import draw_column
@@ -47,6 +46,7 @@ class Cell:
     overall: Binned
     within: Binned
     zeros: tuple[int, np.ndarray] | None  # how many were observed, and are in each replicate
+    ones_are_few: bool = False  # overdispersion brings more ones with its zeros; inflation does not
 
     @property
     def is_label(self) -> bool:
@@ -61,7 +61,7 @@ class Cell:
         excess = set(flagged.loc[flagged["z"] > 0, "statistic"])
         lacking = set(flagged.loc[flagged["z"] < 0, "statistic"])
         symptom = ""
-        if "zeros" in excess and flagged["statistic"].iloc[0] in ("zeros", "lower tail"):
+        if "zeros" in excess and self.ones_are_few:
             symptom = "zeros"
         elif "skew" in excess and (self.is_continuous or "spread" not in lacking):
             symptom = "skew"
@@ -73,7 +73,7 @@ class Cell:
 def binned_replicates(posterior: Posterior) -> tuple[list[Cell], np.ndarray]:
     """Every column, and the clusters drawn, by replicate and row."""
     space, rng = posterior.space, posterior.rng(4)
-    table = space.problem.table.take(unweighted_rows(space.problem.table.weights, MOST_ROWS))
+    table = space.problem.unweighted(MOST_ROWS)
     width = sum(len(column.modelled) for column in space.encoding.columns)
     count = int(np.clip(_VALUES // (len(table) * width), *_REPLICATES))
     draws = np.arange(count) * len(posterior.draws.flat) // count
@@ -120,7 +120,8 @@ def _cell(
     overall_bins = [sum((values > edge).view(np.int8) for edge in overall) for values in (observed, replicated)]
     can_be_zero = family.support in ("count", "non-negative")
     zeros = (int((observed == 0).sum()), ((replicated == 0) & seen).sum(1)) if can_be_zero else None
-    return Cell(name, family, observed[seen], N_BINS, binned(*overall_bins), binned(*within_bins), zeros)
+    ones_are_few = (observed == 1).sum() <= ((replicated[some] == 1) & seen).sum(1).mean()
+    return Cell(name, family, observed[seen], N_BINS, binned(*overall_bins), binned(*within_bins), zeros, ones_are_few)
 
 
 def _edges(sample: np.ndarray) -> np.ndarray:

@@ -112,7 +112,7 @@ def choose(table: pd.DataFrame, posteriors: Mapping[int, Posterior], criterion: 
         rule = f"K={k} has the lowest {name}"
     if passed_over:
         rule += f" (K={_listed(passed_over)} had empty or twin clusters)"
-    return Choice(k, k < max(posteriors) or k in passed_over, rule)
+    return Choice(k, len(posteriors) > 1 and (k < max(posteriors) or k in passed_over), rule)
 
 
 def explain(choice: Choice, table: pd.DataFrame, criterion: str, check: Callable[[int], Checks]) -> str:

@@ -17,6 +17,9 @@ from mixtab.model.space import Space
 
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(3)
 _MOST_OWN_CLUSTERS = 3
+# A family that needs clusters to imitate another's shape would take over the fit, so it must be clearly better.
+_OWN_CLUSTERS = 6.0
+_ROUNDED_COUNT = 0.005  # a row: on counts a density only approximates, so it must be clearly better too
 _HOPELESS = 0.25  # log units a row behind the leader, which no further cluster is worth trying to make up
 
 
@@ -41,7 +44,7 @@ def evidence(families: list[Family], sample: Sample) -> list[float]:
         leader = scores.max()
         for i, family in enumerate(families):
             if family.kind != "label" and (k == 2 or scores[i] > leader - _HOPELESS * len(sample.values)):
-                scores[i] = max(scores[i], _score(family, sample, k))
+                scores[i] = max(scores[i], _score(family, sample, k) - _OWN_CLUSTERS)
         if scores.max() == leader:
             break
     return scores.tolist()
@@ -75,6 +78,7 @@ def _score(family: Family, sample: Sample, k: int) -> float:
             column_log_density(space, column, values, np.where(is_mass, 0, distinct + node / 2)) for node in _NODES
         ]
         scores = logsumexp(around, axis=0, b=_NODE_WEIGHTS[:, None, None] / 2)[places]
+        scores -= _ROUNDED_COUNT * (0 <= sample.levels[0] <= 1)
     else:
         scores = column_log_density(space, column, values, cells)
     total = table.weights @ logsumexp(scores + (np.log(values["share"]) if log_shares is None else log_shares), axis=1)

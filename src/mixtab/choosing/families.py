@@ -8,6 +8,7 @@ import pandas as pd
 
 from mixtab.choosing.evidence import Sample, evidence
 from mixtab.choosing.provisional import Provisional
+from mixtab.choosing.totals import find_totals
 from mixtab.data.encoding import Problems, read_weights
 from mixtab.data.frames import is_unnamed, locate_columns
 from mixtab.data.kinds import classify
@@ -42,6 +43,9 @@ def choose_families(frame: pd.DataFrame, exclude: Iterable[str], weights: str | 
     if not values:
         reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(choices.skipped.items())[:8])
         raise DataError(f"No column can be clustered on ({reasons}). Check the separator and the header row.")
+    for name, parts in find_totals({n: v for n, v in values.items() if n not in choices.families}).items():
+        choices.skipped[name] = f"the sum of {', '.join(parts)}, which it would count twice"
+        del values[name]
     if undecided := [name for name in values if name not in choices.families]:
         _choose_by_evidence(values, undecided, row_weights, choices)
     choices.families = {name: choices.families[name] for name in values}

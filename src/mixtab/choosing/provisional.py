@@ -12,7 +12,8 @@ from scipy.special import log_softmax, logsumexp, softmax
 from mixtab.data.embedding import mid_ranks
 
 _MOST_CLUSTERS = 8
-_BINS = 6
+_EDGES = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)  # finer in the tails, where small clusters show
+_DOUBT = 0.02  # so that a few misplaced rows do not pass for heavy tails
 _MOST_LEVELS = 12
 
 
@@ -75,11 +76,13 @@ class Provisional:
         )
         counts = own.sum(0) + 1e-9
         gain = logsumexp(others + scores, axis=1).sum() - counts @ np.log(counts / counts.sum())
-        return others if gain > 5 + 1.5 * (len(self.log_shares) - 1) * (own.shape[1] - 1) else None
+        if gain < 5 + 1.5 * (len(self.log_shares) - 1) * (own.shape[1] - 1):
+            return None
+        return np.logaddexp(others + np.log1p(-_DOUBT), self.log_shares + np.log(_DOUBT))
 
 
 def _indicators(values: np.ndarray, is_label: bool) -> np.ndarray:
-    bins = values if is_label else np.floor(mid_ranks(values) * _BINS)
+    bins = values if is_label else np.where(np.isnan(values), np.nan, np.digitize(mid_ranks(values), _EDGES))
     levels, counts = np.unique(bins[~np.isnan(bins)], return_counts=True)
     common = levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]] if len(levels) else np.zeros(1)
     return (bins[:, None] == common).astype(np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
-from mixtab.data.frames import distinct_cells, is_unnamed, show
+from mixtab.data.frames import distinct_cells, is_unnamed
 from mixtab.data.labels import find_levels
 from mixtab.data.numbers import is_code, is_marker, is_number, matches, read_numbers, tidy
 from mixtab.errors import DataError
@@ -83,7 +83,7 @@ def classify(series: pd.Series) -> Kind:
     if text is not None and not is_categorical and n_levels <= 2:
         n_levels = len(find_levels(series)[0])  # it knows when case makes a difference
     if n_levels == 1:
-        return Kind("skip", f"constant: always {show(values[0])}")
+        return Kind("skip", "constant")
     if is_categorical and series.cat.ordered:
         return Kind("ordered", f"an ordered Categorical of {n_levels:,} levels")
     if n_levels == 2:
@@ -125,7 +125,7 @@ def _classify_text(text: pd.Series, n_levels: int, n_filled: int) -> Kind:
     if not (hardly_repeats or is_prose or n_levels > MOST_LEVELS):
         return Kind("labels", f"{n_levels:,} distinct labels")
     if matches(sample, r"-?[\d.,]+ ?[\pL°/]{1,6}").all():
-        return Kind("skip", f"numbers with a unit, such as {show(text.iloc[0])}; remove the unit to use them")
+        return Kind("skip", "numbers with a unit; remove the unit to use them")
     return Kind("skip", f"free text or an ID: {n_levels:,} distinct values in {n_filled:,} rows")
 
 
@@ -133,7 +133,7 @@ def _classify_numbers(numbers: np.ndarray, name: str) -> Kind:
     numbers = numbers[~np.isnan(numbers)]
     distinct = pd.unique(numbers)
     if len(distinct) == 1:
-        return Kind("skip", f"constant: always {show(distinct[0])}")
+        return Kind("skip", "constant")
     if (distinct != np.round(distinct)).any():
         return Kind("numbers", "numbers with decimals")
     hardly_repeats = len(distinct) >= 0.95 * len(numbers)

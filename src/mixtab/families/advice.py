@@ -7,6 +7,7 @@ from mixtab.families.counts import Binomial
 from mixtab.families.supports import SUPPORTS
 
 _FEW_VALUES = 12  # so few that each can be a level
+_MANY_VALUES = 30
 _MOST_TRIALS = 100
 
 
@@ -23,42 +24,35 @@ def candidates(values: np.ndarray) -> list[Family]:
     if whole and lowest >= 0:
         names += ["poisson", "negative_binomial"]
         names += ["zero_inflated_poisson", "zero_inflated_negative_binomial"] if lowest == 0 else []
+    hurdles = ["hurdle_gamma", "hurdle_lognormal"]
     if few:
         names += ["ordinal", "categorical"]
-    elif lowest == 0 and not whole and counts[0] > max(1, len(values) / 100):
-        names += ["hurdle_gamma", "hurdle_lognormal"]  # exact zeros are a mass, which no density can rival
+    elif lowest == 0 and not whole:
+        # Exact zeros are a mass, which no density can be compared with; unless they are just where rounding fell.
+        names += hurdles if counts[0] > 2 * counts[1:4].max() or _skew(values) > 0.5 else ["normal", "student_t"]
     else:
         names += ["normal", "student_t"]
-        names += ["gamma", "lognormal"] if lowest > 0 else ["hurdle_gamma", "hurdle_lognormal"] if lowest == 0 else []
+        # On few whole numbers a skewed density would let a cluster settle on the smallest of them.
+        if lowest >= 0 and (not whole or len(distinct) > _MANY_VALUES):
+            names += ["gamma", "lognormal"] if lowest > 0 else hurdles
         names += ["beta"] if lowest > 0 and distinct[-1] < 1 else []
-        if lowest == 0 and not whole:  # a stray zero: a hurdle's mass there cannot be compared with a density
-            names = [name for name in names if not name.startswith("hurdle")] if _is_symmetric(values) else names[2:]
     found = [FAMILIES[name]() for name in names]
-    return found + [Binomial(int(distinct[-1]))] * bool(whole and lowest >= 0 and distinct[-1] <= _MOST_TRIALS)
+    return (
+        [*found, Binomial(int(distinct[-1]))] if whole and lowest >= 0 and 0 < distinct[-1] <= _MOST_TRIALS else found
+    )
 
 
-def _is_symmetric(values: np.ndarray) -> bool:
-    return abs(np.mean(((values - values.mean()) / values.std()) ** 3)) < 0.5
+def _skew(values: np.ndarray) -> float:
+    return float(np.mean(((values - values.mean()) / values.std()) ** 3))
 
 
 def replacement(family: Family, symptom: str, values: np.ndarray) -> str:
-    """The name of the family to try when a check finds this symptom."""
+    """The name of the family to try when a check finds this symptom; empty if none is likely to do better."""
     few = len(np.unique(values)) <= _FEW_VALUES
     if few and family.kind == "continuous":
         return "ordinal"
-    first = family.alternatives.get(symptom, "")
-    wanted = [
-        first,
-        f"hurdle_{first}",
-        family.alternatives.get("", ""),
-        "ordinal",
-        "normal",
-        "student_t",
-        "categorical",
-    ]
-    for name in wanted:
-        if name in FAMILIES and name != family.name:
-            other = FAMILIES[name]
-            if SUPPORTS[other.support].contains(values).all() and (few or other.support != "label"):
-                return name
+    for name in (*family.alternatives.get(symptom, ()), *family.alternatives.get("", ())):
+        support = SUPPORTS[FAMILIES[name].support]
+        if support.contains(values).all() and (few or support.kind != "label" or family.kind == "label"):
+            return name
     return ""

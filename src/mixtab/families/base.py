@@ -13,7 +13,7 @@ from pytensor.tensor import TensorVariable
 from mixtab.errors import SchemaError, did_you_mean
 from mixtab.families.observed import Observed
 from mixtab.families.parameters import Parameter
-from mixtab.families.priors import Prior
+from mixtab.families.priors import UNCOMPILED, Prior
 from mixtab.families.supports import SUPPORTS
 
 type Tensor = TensorVariable
@@ -37,7 +37,7 @@ class Family:
     option_names: ClassVar[tuple[str, ...]] = ()
     is_vector: ClassVar[bool] = False
     n_given: ClassVar[int] = 0  # trailing sources that are conditioned on, not modelled
-    alternatives: ClassVar[Mapping[str, str]] = {}  # a failed check, or "" for any -> the family to try
+    alternatives: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # a symptom, or "" for any -> families to try
 
     options: dict[str, Any]
     priors: dict[str, Prior]
@@ -133,7 +133,7 @@ class Family:
     # Results. These take NumPy arrays of any leading shape.
 
     def _draw(self, rng: np.random.Generator, like: np.ndarray, **parameters: np.ndarray) -> np.ndarray:
-        return pm.draw(self.distribution(**parameters), random_seed=rng, mode="FAST_COMPILE")
+        return pm.draw(self.distribution(**parameters), random_seed=rng, mode=UNCOMPILED)
 
     draw: Any = _draw
     """(rng, like, **parameters) -> new values. What is conditioned on, such as totals, comes from `like`."""
@@ -143,7 +143,7 @@ class Family:
         return np.where(np.isnan(values), self.draw(rng, like, **parameters), values)
 
     def _expected(self, **parameters: np.ndarray) -> np.ndarray:
-        return distribution_mean(self.distribution(**parameters)).eval(mode="FAST_COMPILE")
+        return distribution_mean(self.distribution(**parameters)).eval(mode=UNCOMPILED)
 
     expected: Any = _expected
     """(**parameters) -> the expectation of `features`."""

@@ -13,6 +13,7 @@ from mixtab.families.parameters import Parameter, positive, probability
 
 # Beyond this a negative binomial is a Poisson, and its differences of log-gammas lose their digits.
 _LARGEST_ALPHA = 1e6
+_NARROW = ("ordinal", "normal")  # can vary less than a Poisson
 
 
 def _mean_count(column: Observed) -> Parameter:
@@ -24,7 +25,7 @@ class Poisson(ExponentialFamily):
 
     support = "count"
     parameter_names = ("mu",)
-    alternatives = {"zeros": "zero_inflated_poisson", "narrower": "ordinal", "": "negative_binomial"}
+    alternatives = {"zeros": ("zero_inflated_poisson",), "narrower": _NARROW, "": ("negative_binomial",)}
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         return {"mu": _mean_count(column)}
@@ -44,7 +45,11 @@ class NegativeBinomial(Family):
 
     support = "count"
     parameter_names = ("mu", "alpha")
-    alternatives = {"zeros": "zero_inflated_negative_binomial", "narrower": "ordinal", "": "normal"}
+    alternatives = {
+        "zeros": ("zero_inflated_negative_binomial",),
+        "skew": ("lognormal", "hurdle_lognormal"),
+        "": _NARROW,
+    }
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         shape = np.clip(2 * (column.mean / column.sd) ** 2, 2, _LARGEST_ALPHA / 10)
@@ -88,7 +93,7 @@ class ZeroInflatedPoisson(_ZeroInflated):
 
     counts = Poisson()
     parameter_names = ("psi", "mu")
-    alternatives = {"narrower": "ordinal", "": "zero_inflated_negative_binomial"}
+    alternatives = {"narrower": _NARROW, "": ("zero_inflated_negative_binomial",)}
 
 
 class ZeroInflatedNegativeBinomial(_ZeroInflated):
@@ -96,7 +101,7 @@ class ZeroInflatedNegativeBinomial(_ZeroInflated):
 
     counts = NegativeBinomial()
     parameter_names = ("psi", "mu", "alpha")
-    alternatives = {"narrower": "ordinal", "": "hurdle_lognormal"}
+    alternatives = {"": ("ordinal", "hurdle_lognormal")}
 
 
 class Binomial(ExponentialFamily):
@@ -107,7 +112,7 @@ class Binomial(ExponentialFamily):
     option_names = ("trials",)
     is_vector = True  # the successes, then the trials
     n_given = 1
-    alternatives = {"": "ordinal"}
+    alternatives = {"": ("ordinal", "negative_binomial")}
 
     def __init__(self, trials: int | str | None = None, **priors: Any) -> None:
         super().__init__(trials=trials, **priors)

@@ -112,7 +112,7 @@ class Ordinal(_Labels):
     """
 
     parameter_names = ("mu", "cutpoints")
-    alternatives = {"": "categorical"}
+    alternatives = {"": ("categorical",)}
 
     def levels_from(self, found: tuple, ordered: bool) -> tuple:
         if not ordered:

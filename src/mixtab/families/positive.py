@@ -21,7 +21,7 @@ class Gamma(ExponentialFamily):
 
     support = "positive"
     parameter_names: Any = ("mu", "alpha")
-    alternatives = {"": "lognormal"}
+    alternatives = {"": ("lognormal",)}
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         shape = np.clip(2 * (column.mean / column.sd) ** 2, 1, None)
@@ -45,7 +45,7 @@ class Lognormal(ExponentialFamily):
 
     support = "positive"
     parameter_names: Any = ("mu", "sigma")
-    alternatives = {"": "gamma"}
+    alternatives = {"": ("gamma",)}
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         logs = column.map(np.log)
@@ -94,7 +94,7 @@ class HurdleGamma(_Hurdle):
 
     above_zero = Gamma()
     parameter_names = ("psi", "mu", "alpha")
-    alternatives = {"": "hurdle_lognormal"}
+    alternatives = {"": ("hurdle_lognormal",)}
 
 
 class HurdleLognormal(_Hurdle):
@@ -102,7 +102,7 @@ class HurdleLognormal(_Hurdle):
 
     above_zero = Lognormal()
     parameter_names = ("psi", "mu", "sigma")
-    alternatives = {"": "hurdle_gamma"}
+    alternatives = {"": ("hurdle_gamma",)}
 
 
 class Beta(ExponentialFamily):

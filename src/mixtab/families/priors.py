@@ -1,5 +1,6 @@
 """Priors as data: the name of a PyMC distribution and its arguments."""
 
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,12 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.distributions.distribution import support_point
 from pymc.logprob.transforms import IntervalTransform
+from pytensor.compile.mode import Mode
 from pytensor.tensor import TensorVariable
 
 from mixtab.errors import SchemaError, did_you_mean
 
+UNCOMPILED = Mode(linker="py", optimizer=None)  # for graphs run once: even folding constants would call a compiler
 _VECTOR_PRIORS = ("Dirichlet", "ZeroSumNormal")
 _NAMES = (*pm.distributions.continuous.__all__, *_VECTOR_PRIORS)
 
@@ -31,7 +34,13 @@ class Prior:
     def __init__(self, name: str, /, **arguments: Any) -> None:
         if name not in _NAMES or "Flat" in name:
             raise SchemaError(f"{name!r} is not a proper continuous PyMC distribution.{did_you_mean(name, _NAMES)}")
+        parameters = inspect.signature(getattr(pm, name).dist).parameters.values()
+        known = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
         for key, value in arguments.items():
+            if key not in known:
+                raise SchemaError(
+                    f"{key!r} is not among the arguments of pm.{name}, {known}.{did_you_mean(key, known)}"
+                )
             if np.asarray(value).dtype.kind not in "iuf" or np.ndim(value) > 1:
                 raise SchemaError(f"Prior {name!r}: {key}={value!r} must be a number, or a list with one per level.")
         self._store(name, arguments)
@@ -108,4 +117,4 @@ def _distribution(name: str, last_axis: Any, arguments: dict[str, Any]) -> Tenso
 
 
 def _evaluate(expression: Any) -> np.ndarray:
-    return np.asarray(pt.as_tensor(expression).eval(mode="FAST_COMPILE"))
+    return np.asarray(pt.as_tensor(expression).eval(mode=UNCOMPILED))

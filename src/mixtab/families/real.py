@@ -39,7 +39,7 @@ class Normal(_LocationScale, ExponentialFamily):
     """Mean `mu` and standard deviation `sigma`, which stays above `resolution=` (by default the column's)."""
 
     parameter_names = ("mu", "sigma")
-    alternatives = {"skew": "gamma", "": "student_t"}
+    alternatives = {"skew": ("gamma", "hurdle_gamma"), "": ("student_t",)}
 
     def constants(self, column: Observed) -> dict[str, np.ndarray]:
         return {"centre": np.asarray(column.mean)}
@@ -55,7 +55,7 @@ class StudentT(_LocationScale):
     """Centre `mu`, scale `sigma` and degrees of freedom `nu`: a normal that allows for outliers."""
 
     parameter_names = ("mu", "sigma", "nu")
-    alternatives = {"skew": "gamma"}
+    alternatives = {"skew": ("lognormal", "hurdle_lognormal")}
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         nu = Parameter(Prior.default("Gamma", alpha=2, beta=0.1), 10.0, bounds=(0, np.inf))

@@ -14,6 +14,7 @@ from mixtab.model.density import Evaluator
 from mixtab.model.kernel import FROZEN
 from mixtab.native.routines import Floats, Floats2, Ints, Routine, helper, run, unpack
 
+SAME_HEIGHT = 0.01
 _MEMORY = 10
 _LONGEST_STEP = 2.0  # in any coordinate
 _PROBE = 1e-5
@@ -129,6 +130,11 @@ def _climb(address: int) -> float:
 class Mode(NamedTuple):
     height: float
     point: np.ndarray
+    fingerprint: np.ndarray = np.zeros(1)  # some rows' log-likelihoods, which no relabelling changes
+
+    def is_like(self, other: "Mode") -> bool:
+        close = abs(self.height - other.height) <= SAME_HEIGHT
+        return close and bool(np.abs(self.fingerprint - other.fingerprint).mean() < 0.02)
 
 
 class Climber:
@@ -152,6 +158,12 @@ class Climber:
             height, steps = self._call(), steps - per_call
             if steps <= 0 or state.settings[0] > 0:
                 return Mode(height if np.isfinite(height) else -np.inf, state.point.copy())
+
+    def summit(self, point: np.ndarray, prior_weight: float = 1.0) -> Mode:
+        """Climb all the way."""
+        mode = self.climb(point, 400, 1e-5 * max(len(self.evaluator.density.table) / 1e4, 1), prior_weight)
+        log_likelihood = self.evaluator.predict(mode.point)[0]
+        return mode._replace(fingerprint=log_likelihood[:: len(log_likelihood) // 256 + 1].copy())
 
     def m_step(self, membership: np.ndarray, start: np.ndarray, steps: int = 12, tolerance: float = 0.1) -> Mode:
         """The parameters that best explain rows with these memberships."""

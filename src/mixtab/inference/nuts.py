@@ -7,7 +7,7 @@ import numpy as np
 from mixtab.inference.chains import Settings, sample
 from mixtab.inference.climb import Climber, Mode
 from mixtab.inference.job import Job
-from mixtab.inference.search import SAME_HEIGHT, Search
+from mixtab.inference.search import Search
 from mixtab.inference.whitening import Whitening
 from mixtab.posterior.convergence import rhat_and_ess
 from mixtab.posterior.diagnostics import MAX_DIVERGENT, MAX_RHAT, MIN_ESS
@@ -41,7 +41,7 @@ def weigh(job: Job, modes: list[Mode], known: tuple[Peak, ...] = ()) -> list[Pea
     peaks = list(known)
     top = max(mode.height for mode in [*modes, *(peak.mode for peak in known)])
     for mode in modes[:4]:
-        if mode.height > top - _WORTH_WEIGHING and all(abs(mode.height - p.mode.height) > SAME_HEIGHT for p in peaks):
+        if mode.height > top - _WORTH_WEIGHING and not any(mode.is_like(peak.mode) for peak in peaks):
             peaks.append(Peak(mode, Whitening.at_mode(job, mode.point)))
     return sorted(peaks, key=lambda peak: -peak.log_mass)
 
@@ -67,9 +67,9 @@ def fit_nuts(job: Job, draws: int, chains: int, tune: int, target_accept: float)
     again = job.progress.part(0.9, 1.0, "again: ")
     if _worst(result)[0] > _STUCK:
         climber = Climber(job.density.evaluator(job.cores))
-        found = [climber.climb(chain[len(chain) // 2 :].mean(0), 400, 1e-5) for chain in result.points]
+        found = [climber.summit(chain[len(chain) // 2 :].mean(0)) for chain in result.points]
         peaks = weigh(job, sorted(found, key=lambda mode: -mode.height), tuple(peaks))
-        if np.ptp([mode.height for mode in found]) > SAME_HEIGHT:
+        if not all(mode.is_like(found[0]) for mode in found):
             result = _run(job, [peaks[0].whitening.pruned()] * chains, settings, again)
             result = replace(result, facts={**result.facts, "modes_resolved": True, **rival_facts(job, peaks)})
     if result.mixing is None or _is_sound(result):

@@ -8,14 +8,12 @@ from itertools import permutations
 import numpy as np
 from numpy.random import Generator
 
-from mixtab.inference.climb import Climber, Mode
+from mixtab.inference.climb import SAME_HEIGHT, Climber, Mode
 from mixtab.inference.job import Job
 from mixtab.inference.starts import Starts
 from mixtab.model.density import Density
 from mixtab.threads import thread_map
 
-SAME_HEIGHT = 0.01
-_TOLERANCE = 1e-5
 _SHORT_RUN = 20  # steps, after which only the promising starts go on
 _PROMISING = 30.0  # log units behind the leader
 _SAMPLE_ROWS = (5_000, 50_000)  # a large table is searched in miniatures of these sizes
@@ -104,7 +102,7 @@ class Search:
             if self._prior_weight < 1e-3:
                 point = climber.climb(point, 100, 1e-3, 1e-3).point
             self._report()
-            return climber.climb(point, 400, _TOLERANCE * max(len(density.table) / 1e4, 1), self._prior_weight)
+            return climber.summit(point, self._prior_weight)
 
         return thread_map(finish, modes, self._job.cores // cores)
 
@@ -124,6 +122,6 @@ class Search:
 def _distinct(modes: list[Mode]) -> list[Mode]:
     kept: list[Mode] = []
     for mode in sorted(modes, key=lambda mode: -mode.height):
-        if not kept or kept[-1].height - mode.height > SAME_HEIGHT:
+        if not any(mode.is_like(other) for other in kept):
             kept.append(mode)
     return kept

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mixtab.data.encoding import Encoding
-from mixtab.data.table import Table
+from mixtab.data.table import Table, unweighted_rows
 from mixtab.errors import DataError
 from mixtab.families.observed import Observed
 from mixtab.families.parameters import Parameter
@@ -37,6 +37,16 @@ class Problem:
     def table(self) -> Table:
         """The distinct rows that bear on the fit."""
         return self.distinct if self.informative.all() else self.distinct.take(self.informative)
+
+    def unweighted(self, most: int) -> Table:
+        """Up to `most` rows that stand for the table without their weights.
+
+        Whole weights count repeats. Others do not, so no row is then taken twice: copies would pass for dependence.
+        """
+        weights = self.table.weights
+        if (self.row_weights != np.round(self.row_weights)).any():
+            weights = weights / self.row_weights.max()
+        return self.table.take(unweighted_rows(weights, most))
 
     @cached_property
     def n_observations(self) -> float:

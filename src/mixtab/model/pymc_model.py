@@ -11,11 +11,13 @@ from pytensor.tensor import TensorVariable
 
 from mixtab.data.table import Table, is_missing
 from mixtab.families.links import Increasing, Link
+from mixtab.families.priors import UNCOMPILED
 from mixtab.model.simulation import complete_like, replicate
 from mixtab.model.space import COEFFICIENT, Space, Variable
 
 OBSERVED = "rows"
 _REDRAWS = 20
+_OUT_OF_RANGE = 600
 
 
 class _LinkTransform(Transform):
@@ -28,7 +30,9 @@ class _LinkTransform(Transform):
         self.constants = {name: pt.constant(value) for name, value in link.constants.items()}
 
     def forward(self, value: TensorVariable, *_: Any) -> TensorVariable:
-        return self.link.unconstrain(value, **self.constants)
+        # PyMC starts from the prior's centre, which can be below a floor or have its cutpoints tied.
+        free = self.link.unconstrain(value, **self.constants)
+        return pt.switch(pt.abs(free) < _OUT_OF_RANGE, free, 0.0)
 
     def backward(self, value: TensorVariable, *_: Any) -> TensorVariable:
         return self.link.constrain(value, **self.constants)[0]
@@ -74,7 +78,7 @@ def draw_from_prior(space: Space, draws: int, rng: np.random.Generator) -> dict[
         distribution = getattr(pm, parameter.prior.name).dist(**arguments, shape=drawn.shape)
         outside = np.ones(drawn.shape, bool)
         for _ in range(_REDRAWS):
-            drawn[outside] = pm.draw(distribution, random_seed=rng, mode="FAST_COMPILE")[outside]
+            drawn[outside] = pm.draw(distribution, random_seed=rng, mode=UNCOMPILED)[outside]
             if not (outside := (drawn < parameter.floor) | (drawn > parameter.ceiling)).any():
                 break
         np.clip(drawn, parameter.floor, parameter.ceiling, out=drawn)
@@ -93,9 +97,7 @@ def _declare(variable: Variable, start: np.ndarray) -> TensorVariable:
         return pm.Deterministic(variable.name, pt.constant(start).copy(), dims=variable.dims)
     prior, arguments = variable.parameter.prior, _prior_arguments(variable, start.shape[-1])
     transform = _LinkTransform(variable.link)
-    return getattr(pm, prior.name)(
-        variable.name, **arguments, dims=variable.dims, default_transform=transform, initval=start
-    )
+    return getattr(pm, prior.name)(variable.name, **arguments, dims=variable.dims, default_transform=transform)
 
 
 def _filled(space: Space, column: Any, table: Table) -> np.ndarray:

@@ -86,7 +86,11 @@ class Tape:
         if operation > op.DIVIDE or not a.size or min(a.min(), b.min()) > ONE:
             return None
         if operation == op.ADD:
-            return np.where(a == ZERO, b, np.where(b == ZERO, a, -1))
+            known = np.where(a == ZERO, b, np.where(b == ZERO, a, -1))
+            if (tail := (a == ONE) & (self._operation[b] == op.ERF)).any():  # PyMC counts on this for 1 + erf(x)
+                negated = self._record(op.SUBTRACT, np.zeros_like(b[tail]), self._left[b[tail]])
+                known[tail] = self._record(op.ERFC, negated, negated)
+            return known
         if operation == op.SUBTRACT:
             return np.where(b == ZERO, a, -1)
         if operation == op.MULTIPLY:

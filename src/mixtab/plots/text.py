@@ -88,4 +88,4 @@ def cluster_labels(fit: "Fit") -> list[str]:
 
 
 def cut_note(shown: int, total: int, which: str) -> str:
-    return f"Showing the {shown:,} of {total:,} columns {which}; raise top= for more." if shown < total else ""
+    return f"Showing the {shown:,} of {total:,} columns {which}." if shown < total else ""

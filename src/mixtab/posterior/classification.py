@@ -67,7 +67,11 @@ def importance(posterior: Posterior) -> pd.Series:
             scores = column_log_density(space, column, means, table.values[column.name][seen])
             alone, weights = softmax(scores + np.log(shares), axis=1), table.weights[seen] / table.weights[seen].sum()
             before = entr(weights @ alone).sum()
-            found[column.name] = max(before - weights @ entr(alone).sum(1), 0) / max(before, entr(shares).sum())
+            # Fitted parameters make even noise look informative, by about half a log unit each.
+            free = sum(v.span.stop - v.span.start for v in space.by_column[column.name].values())
+            chance = free * (space.k - 1) / space.k / (2 * space.problem.n_observations)
+            removed = max(before - weights @ entr(alone).sum(1) - chance, 0)
+            found[column.name] = removed / max(before, entr(shares).sum())
     return pd.Series(found, name="importance").rename_axis("column").sort_values(ascending=False, kind="stable")
 
 

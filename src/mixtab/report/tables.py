@@ -1,6 +1,5 @@
 """The tables that only the report has."""
 
-import re
 from collections.abc import Iterator
 from itertools import batched, islice
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from mixtab.fit import Fit
 
 _MOST_ROWS = 500
-_QUOTED_CELL = re.compile(r"(?<=^constant): always .*|, such as .*(?=;)", re.DOTALL)
 
 
 def profiles(fit: "Fit") -> Iterator[Block]:
@@ -53,9 +51,7 @@ def reference_levels(fit: "Fit") -> list[str]:
 
 
 def schema(fit: "Fit") -> Iterator[Block]:
-    """A skipped column may be an ID or private, so its reason must not quote a cell."""
     frame = fit.schema.to_frame()
-    frame["reason"] = [_QUOTED_CELL.sub("", reason) for reason in frame["reason"]]
     for name, role in column_roles(fit).items():
         frame.loc[name] = [role, "not clustered on"]
     return schema_table(frame, 4 * _MOST_ROWS)

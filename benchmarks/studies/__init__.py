@@ -1,0 +1,1 @@
+"""Simulation studies of whether mixtab is right. Each returns figures; the tests run small versions."""

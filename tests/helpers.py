@@ -1,0 +1,40 @@
+import warnings
+
+import numpy as np
+
+import mixtab as mt
+from mixtab.model.density import Density
+from mixtab.model.space import Space
+
+
+def fit(schema, frame, k, *, seed=1, covariates=(), concentration=1.0, **options):
+    """Quietly: tests that care about convergence assert it."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", mt.ConvergenceWarning)
+        mixture = mt.Mixture(schema, k, covariates=covariates, concentration=concentration)
+        return mixture.fit(frame, seed=seed, progress=False, **options)
+
+
+def sweep(schema, frame, k, *, seed=1, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", mt.ConvergenceWarning)
+        return mt.sweep(schema, frame, k, seed=seed, progress=False, **options)
+
+
+def compiled(mixture, frame, **roles):
+    space = Space(mixture.prepare(frame, **roles)[2], mixture.k)
+    return space, Density(space, space.problem.table).evaluator()
+
+
+def assert_matches_pymc(mixture, frame, **roles):
+    """The compiled log-posterior and its gradient against PyMC's own graph, at random points."""
+    space, evaluator = compiled(mixture, frame, **roles)
+    model, free = mixture.to_pymc(frame, **roles), [v for v in space.variables if 0 not in v.free_shape]
+    assert [v.name for v in free] == [variable.name for variable in model.free_RVs]
+    reference = model.compile_fn([model.logp(), model.dlogp()], inputs=model.value_vars, mode="FAST_COMPILE")
+    for point in np.random.default_rng(0).normal(size=(3, space.size)) * 0.6:
+        with np.errstate(all="ignore"):
+            value, gradient = reference({f"{v.name}_free__": v.free(point) for v in free})
+        found, found_gradient = evaluator(point)
+        np.testing.assert_allclose(found, value, rtol=1e-8)
+        np.testing.assert_allclose(found_gradient, gradient, rtol=1e-8, atol=1e-8)

@@ -1,0 +1,59 @@
+"""The tape against PyTensor's own evaluation and gradient."""
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mixtab as mt
+from mixtab.families.priors import UNCOMPILED
+from mixtab.native.machine import backward, forward
+from mixtab.native.tape import Tape
+from mixtab.native.tracing import evaluate
+
+UNARY = [
+    pt.exp, pt.expm1, pt.sigmoid, pt.softplus, pt.erf, pt.erfc, pt.erfcx, pt.i0, pt.sin, pt.cos, pt.arctan, pt.tanh, pt.abs,
+    pt.neg, pt.sqr, pt.cumsum, lambda x: x[::-1], lambda x: pt.log(pt.sigmoid(x)), lambda x: pt.log1p(-pt.sigmoid(x)),
+    lambda x: pt.gammaln(pt.exp(x)), lambda x: pt.sqrt(1 + x * x), lambda x: x - pt.logsumexp(x), lambda x: x * x.sum(),
+    lambda x: pt.switch(x > 0.1, pt.log(x), 1 + pt.erf(x)), lambda x: pt.maximum(x, 0.2), lambda x: (2 + pt.sin(x)) ** x,
+]  # fmt: skip
+
+
+def run(formula, point):
+    tape = Tape(len(point))
+    program = tape.schedule([tape.slots(evaluate(formula, tape.inputs, tape=tape))])
+    machine = program.machine()
+    machine.values[: len(point)] = point
+    forward.bind(machine)()
+    np.add.at(machine.adjoints, program.outputs[0], 1)
+    backward.bind(machine)()
+    return machine.values[program.outputs[0]], machine.adjoints[: len(point)]
+
+
+@pytest.mark.parametrize("inner", UNARY)
+def test_values_and_gradients(inner):
+    x, point = pt.dvector(), np.array([-2.3, -0.4, 0.3, 1.1, 2.9])
+    expected = pytensor.function([x], [inner(x), pt.grad(inner(x).sum(), x)], mode=UNCOMPILED)(point)
+    np.testing.assert_allclose(run(inner, point), expected, rtol=1e-10, atol=1e-12)
+
+
+@given(st.lists(st.sampled_from(UNARY), min_size=2, max_size=3), st.integers(1, 60))
+def test_a_tape_gives_what_numpy_does(steps, size):
+    def formula(x):
+        for step in steps:
+            x = step(pt.tanh(x))
+        return x
+
+    point = np.random.default_rng(size).normal(size=size)
+    np.testing.assert_allclose(run(formula, point)[0], evaluate(formula, point), rtol=1e-8, atol=1e-10)
+
+
+def test_probabilities_near_one_keep_their_digits():
+    assert run(lambda x: pt.log1p(-pt.sigmoid(x)), np.array([200.0])) == ([-200], [-1])
+
+
+def test_an_operation_that_cannot_be_recorded_is_named():
+    with pytest.raises(mt.SchemaError, match="BetaInc"):
+        run(lambda x: pt.betainc(x, 1.0, 0.5), np.ones(1))
