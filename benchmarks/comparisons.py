@@ -137,12 +137,31 @@ def adult(runner):
 
 def extras(runner):
     """Seconds of further work, against those of the plain NUTS fit. The table is customers, except for covariates."""
-    ours = runner.ours("ours:fit", "customers", then=["waic", "loo", "check", "infer"])
+    ours = runner.ours("ours:fit", "customers", then=["loo", "waic", "check"])
     yield ratio_row("WAIC and LOO", ours["waic_seconds"] + ours["loo_seconds"], ours["seconds"], at_most(0.5))
     yield ratio_row("`check()`", ours["check_seconds"], ours["seconds"], at_most(1))
-    yield ratio_row("`Schema.infer`", ours["infer_seconds"], ours["seconds"], at_most(1))
+    inferred = runner.ours("ours:inferred", "customers")
+    yield ratio_row(
+        "`Schema.infer`, against the fit of its schema", inferred["infer_seconds"], inferred["seconds"], at_most(1)
+    )
+    yield converged_row("The inferred schema", inferred)
     plain, full = (runner.ours("ours:fit", "five covariates", with_covariates=flag) for flag in (False, True))
     yield ratio_row("A fit with five covariates", full["seconds"], plain["seconds"], at_most(2))
+
+
+def kernel(runner):
+    """Microseconds of one gradient on the complete customers, K=3."""
+    ours = runner.ours("gradient:timings", CUSTOMERS)
+    yield ratio_row("In the sampler, against the bare density", ours["in_sampler"], ours["density"], at_most(1.3))
+    yield ratio_row(
+        "In the sampler, against the pass over the rows alone", ours["in_sampler"], ours["rows"], at_most(1.3)
+    )
+    yield ratio_row(
+        "Sampling on two cores, against one", ours["on_two_cores"], ours["in_sampler"], at_least(1.8), speedup=True
+    )
+    yield ratio_row(
+        "Counts as negative binomial, against Poisson", ours["negative_binomial"], ours["density"], at_most(2)
+    )
 
 
 def _call_costs(runner, measurement, table, **options):
@@ -196,5 +215,5 @@ def calls(runner):
 
 COMPARISONS = {
     comparison.__name__: comparison
-    for comparison in (customers, shapes, stan, sweep, advi, em, million, adult, extras, growth, calls)
+    for comparison in (customers, shapes, stan, sweep, advi, em, million, adult, extras, kernel, growth, calls)
 }

@@ -1,5 +1,6 @@
 """Measurements of mixtab's fits and sweeps."""
 
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
@@ -23,7 +24,6 @@ STEPS = {
     "waic": lambda fit, table: fit.waic(),
     "loo": lambda fit, table: fit.loo(),
     "check": lambda fit, table: fit.check(),
-    "infer": lambda fit, table: mt.Schema.infer(table.frame),
 }
 
 
@@ -70,6 +70,13 @@ def fit(table, seed, method="nuts", then=(), with_covariates=False, with_estimat
             yield {"largest_error": parameter_errors(summary, labels, table).max()}
         else:
             yield {"summary": summary.astype({"level": str}).to_dict("list"), "labels": labels}
+
+
+def inferred(table, seed):
+    with clock() as cost:
+        schema = mt.Schema.infer(table.frame[list(table.schema)])
+    yield {"infer_seconds": cost["seconds"]}
+    yield from fit(replace(table, schema=schema), seed)
 
 
 def sweep(table, seed):

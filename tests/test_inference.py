@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import compiled, fit
+from numba.core import event
 from sklearn.metrics import adjusted_rand_score
 
 import mixtab as mt
@@ -143,8 +144,6 @@ mt.Mixture(schema, 4).fit(frame, tune=10**6, progress=False)
 
 
 def test_other_families_and_other_k_compile_nothing(shop, shop_fit):
-    from numba.core import event
-
     fit(shop[1], shop[0], 2, method="advi").check()
     with event.install_recorder("numba:compile") as compilations:
         mt.sweep(shop[1] | {"visits": "negative_binomial", "age": "student_t"}, shop[0], [1, 3], seed=1, progress=False)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from helpers import assert_matches_pymc, compiled, fit
 from hypothesis import given
@@ -178,8 +179,6 @@ def test_a_prior_is_in_the_columns_own_units():
     ],
 )
 def test_own_families_can_use_pymcs_distributions(distribution):
-    import pymc as pm
-
     arguments = {
         "SkewNormal": lambda a, b: {"mu": a, "sigma": b, "alpha": a + b},
         "ExGaussian": lambda a, b: {"mu": a, "sigma": b, "nu": a + b},
@@ -196,3 +195,17 @@ def test_own_families_can_use_pymcs_distributions(distribution):
             return getattr(pm, distribution).dist(**named(a, b)) if named else getattr(pm, distribution).dist(a, b)
 
     assert_matches_pymc(mt.Mixture({"x": Own()}, 2), {"x": [1, 2, 3, 1, 2, 2, 1.0]})
+
+
+def test_rows_outside_an_own_distribution_are_an_error():
+    class Unit(mt.Family):
+        def parameters(self, column):
+            return dict.fromkeys("ab", mt.Prior("LogNormal", mu=0, sigma=1))
+
+        def distribution(self, a, b):
+            return pm.Kumaraswamy.dist(a, b)
+
+    with pytest.raises(mt.DataError, match="impossible"):
+        fit({"x": Unit()}, {"x": [0.1, 0.5, 0.7, 3]}, 2, method="em")
+    with pytest.raises(mt.DataError, match="Row 1 is impossible"):
+        fit({"x": Unit()}, {"x": [0.1, 0.5, 0.7, 0.3]}, 2, method="em").predict({"x": [0.5, 3]})

@@ -10,6 +10,7 @@ from helpers import fit
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.signal import lfilter
 from scipy.special import logsumexp
 
 import mixtab as mt
@@ -42,8 +43,6 @@ def test_idata_has_the_groups_and_works_with_arviz(shop_fit):
 
 @given(st.floats(-0.6, 0.98), st.integers(1, 4), st.integers(20, 300), st.booleans())
 def test_rhat_and_ess_are_arvizs(correlation, chains, n, tied):
-    from scipy.signal import lfilter
-
     rng = np.random.default_rng(n)
     x = lfilter([1], [1, -correlation], rng.normal(size=(chains, n))) + rng.normal(size=(chains, 1)) / 5
     x = x.round(1) if tied else x

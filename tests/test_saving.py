@@ -5,14 +5,17 @@ import sys
 from pathlib import Path
 
 import arviz as az
-import h5py
+import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from helpers import fit, sweep
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import mixtab as mt
+from mixtab.data.frames import trim
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -103,6 +106,21 @@ def test_any_index_comes_back(index, tmp_path):
     pd.testing.assert_index_equal(mt.load(tmp_path / "fit.nc").predict().index, index)
 
 
+@given(
+    st.lists(
+        st.text(st.characters(codec="utf-8"), min_size=1) | st.sampled_from(["% fat", "row", "x" * 300]),
+        min_size=1,
+        max_size=3,
+    )
+)
+@settings(max_examples=10)
+def test_any_column_names_come_back(tmp_path_factory, names):
+    frame = pd.DataFrame(dict.fromkeys(map(trim, names), np.arange(20.0)))
+    found, path = fit(dict.fromkeys(frame, "normal"), frame, 1, method="em"), tmp_path_factory.mktemp("names") / "é.nc"
+    found.save(path)
+    pd.testing.assert_frame_equal(mt.load(path).profiles(), found.profiles())
+
+
 def test_a_save_that_fails_leaves_the_earlier_file(awkward, tmp_path, monkeypatch):
     def half_way(_, path, **__):
         Path(path).write_bytes(b"half")
@@ -121,7 +139,7 @@ def test_files_that_cannot_be_used(saved, tmp_path):
         path.write_bytes(content)
         with pytest.raises(mt.DataError, match="truncated or damaged"):
             mt.load(path)
-    xr.Dataset({"x": ("t", [1])}).to_netcdf(path, engine="h5netcdf")
+    xr.Dataset({"x": ("t", [1])}).to_netcdf(path)
     with pytest.raises(mt.DataError, match="not saved by mixtab"):
         mt.load(path)
     for change, expected in (
@@ -129,8 +147,8 @@ def test_files_that_cannot_be_used(saved, tmp_path):
         ({"schema": {"columns": {"x": "os.system"}}}, "no family"),
     ):
         path.write_bytes(saved.read_bytes())
-        with h5py.File(path, "r+") as file:
-            file.attrs["mixtab"] = json.dumps(json.loads(file.attrs["mixtab"]) | change)
+        with netCDF4.Dataset(path, "r+") as file:
+            file.mixtab = json.dumps(json.loads(file.mixtab) | change)
         with pytest.raises(ValueError, match=expected):
             mt.load(path)
 

@@ -14,10 +14,11 @@ from mixtab.native.tape import Tape
 from mixtab.native.tracing import evaluate
 
 UNARY = [
-    pt.exp, pt.expm1, pt.sigmoid, pt.softplus, pt.erf, pt.erfc, pt.erfcx, pt.i0, pt.sin, pt.cos, pt.arctan, pt.tanh, pt.abs,
-    pt.neg, pt.sqr, pt.cumsum, lambda x: x[::-1], lambda x: pt.log(pt.sigmoid(x)), lambda x: pt.log1p(-pt.sigmoid(x)),
+    pt.exp, pt.expm1, pt.sigmoid, pt.softplus, pt.erf, pt.erfc, pt.erfcx, pt.i0, pt.sin, pt.cos, pt.arctan, pt.tanh,
+    pt.abs, pt.neg, pt.sqr, pt.cumsum, lambda x: x[::-1], lambda x: pt.log(pt.sigmoid(x)),
     lambda x: pt.gammaln(pt.exp(x)), lambda x: pt.sqrt(1 + x * x), lambda x: x - pt.logsumexp(x), lambda x: x * x.sum(),
-    lambda x: pt.switch(x > 0.1, pt.log(x), 1 + pt.erf(x)), lambda x: pt.maximum(x, 0.2), lambda x: (2 + pt.sin(x)) ** x,
+    lambda x: pt.switch(x > 0.1, pt.log(x), 1 + pt.erf(x)), lambda x: pt.maximum(x, 0.2),
+    lambda x: (2 + pt.sin(x)) ** x, lambda x: pt.log1p(-pt.sigmoid(x)),
 ]  # fmt: skip
 
 

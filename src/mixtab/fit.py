@@ -12,7 +12,7 @@ from arviz_stats.utils import ELPDData
 
 from mixtab import display, storage
 from mixtab.checks import Checks, run_checks
-from mixtab.data.frames import as_frame
+from mixtab.data.frames import as_frame, as_names
 from mixtab.data.sources import Unknown
 from mixtab.errors import SchemaError, did_you_mean
 from mixtab.inference.options import max_log_likelihood, require_whole
@@ -25,7 +25,7 @@ from mixtab.posterior.imputation import impute
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.prediction import Predictor
 from mixtab.posterior.predictive import simulate
-from mixtab.schema import Schema, as_names
+from mixtab.schema import Schema
 from mixtab.threads import one_blas_thread
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ import xarray as xr
 
 from mixtab import display
 from mixtab.data.encoding import Encoding
-from mixtab.data.frames import as_frame
+from mixtab.data.frames import as_frame, as_names
 from mixtab.errors import ConvergenceWarning, SchemaError
 from mixtab.fit import Fit
 from mixtab.inference.options import Options, infer, require_whole
@@ -23,7 +23,7 @@ from mixtab.model.pymc_model import build_pymc_model
 from mixtab.model.space import Space
 from mixtab.posterior.traces import posterior_from_trace, prior_tree
 from mixtab.progress import progress_bar
-from mixtab.schema import Schema, SchemaLike, as_names
+from mixtab.schema import Schema, SchemaLike
 
 CONCENTRATION = 1.0
 

@@ -10,7 +10,7 @@ import tomli_w
 
 from mixtab import display
 from mixtab.choosing.families import choose_families
-from mixtab.data.frames import as_frame, trim
+from mixtab.data.frames import as_frame, as_names, trim
 from mixtab.errors import SchemaError, did_you_mean
 from mixtab.families import Family, Prior, family_named
 from mixtab.threads import one_blas_thread
@@ -139,11 +139,6 @@ class Schema(Mapping[str, Family]):
 
     def _repr_html_(self) -> str:
         return display.schema_html(self)
-
-
-def as_names(names: Any) -> tuple[str, ...]:
-    """One column's name, or several."""
-    return tuple(trim(str(name)) for name in ([names] if isinstance(names, str | int) else names))
 
 
 def _as_family(given: Any) -> Family:

@@ -64,7 +64,7 @@ def save(path: str | os.PathLike[str], idata: xr.DataTree, fits: Sequence["Fit"]
     }
     tree.attrs = {**tree.attrs, "mixtab": json.dumps(description, default=lambda value: value.item())}
     with replacing(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+        tree.to_netcdf(temporary, engine="netcdf4")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +79,10 @@ class Saved:
 @contextmanager
 def reading(path: str | os.PathLike[str]) -> Iterator[Saved]:
     """The file's contents. Whatever goes wrong in using them is reported as damage to the file."""
-    if not (path := Path(path).expanduser()).is_file():
+    if not (path := Path(path).expanduser().absolute()).is_file():
         raise FileNotFoundError(f"There is no file {str(path)!r}.")
     try:
-        with xr.open_datatree(path, engine="h5netcdf", phony_dims="sort", decode_times=False) as lazy:
+        with xr.open_datatree(path, engine="netcdf4", decode_times=False) as lazy:
             if "mixtab" not in lazy.attrs:
                 raise DataError(f"{str(path)!r} was not saved by mixtab. Open other netCDF files with ArviZ or xarray.")
             description = json.loads(lazy.attrs["mixtab"])

@@ -39,8 +39,8 @@ def check_column(cell: Cell, clusters: np.ndarray, k: int) -> list[dict[str, Any
                 test(statistic, scope, observed[..., bins].sum((1, 2)), replicated[..., bins].sum((1, 2)))
         shares = replicated.sum(0) / np.maximum(replicated.sum((0, 2)), 1)[:, None]
         expected = replicated.sum(2, keepdims=True) * shares
-        misplaced = (np.abs(counts - expected).sum((1, 2)) / 2 for counts in (observed, replicated))
-        test("level frequencies" if cell.is_label else "shape", scope, *misplaced, two_sided=False)
+        in_table, in_replicates = (np.abs(counts - expected).sum((1, 2)) / 2 for counts in (observed, replicated))
+        test("level frequencies" if cell.is_label else "shape", scope, in_table, in_replicates, two_sided=False)
     if cell.zeros:
         test("zeros", "overall", *cell.zeros)
     return rows

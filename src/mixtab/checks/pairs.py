@@ -47,9 +47,8 @@ def check_pairs(cells: list[Cell], clusters: np.ndarray, k: int, cores: int) -> 
         return found
 
     count = len(clusters)
-    observed, replicated, gap, square = sum(thread_map(sums, np.array_split(np.arange(count), 4), cores)) / np.float64(
-        count
-    )
+    parts = thread_map(sums, np.array_split(np.arange(count), 4), cores)
+    observed, replicated, gap, square = np.sum(parts, axis=0) / count
     sd = np.sqrt(np.maximum((square - gap**2) * count / (count - 1), 0.3**2))
     seen = np.array([len(cell.values) for cell in cells]) / clusters.shape[1]
     rows = np.maximum(clusters.shape[1] * seen[first] * seen[second], 1) * np.minimum(sizes[first], sizes[second])

@@ -117,7 +117,9 @@ def _cell(
         by_row = edge.take(clusters)
         within_bins[0] += observed > by_row
         within_bins[1] += replicated > by_row
-    overall_bins = [sum((values > edge).view(np.int8) for edge in overall) for values in (observed, replicated)]
+    overall_bins = [
+        np.sum([values > edge for edge in overall], axis=0, dtype=np.int8) for values in (observed, replicated)
+    ]
     can_be_zero = family.support in ("count", "non-negative")
     zeros = (int((observed == 0).sum()), ((replicated == 0) & seen).sum(1)) if can_be_zero else None
     ones_are_few = (observed == 1).sum() <= ((replicated[some] == 1) & seen).sum(1).mean()

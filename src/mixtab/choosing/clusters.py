@@ -140,7 +140,8 @@ def explain(choice: Choice, table: pd.DataFrame, criterion: str, check: Callable
             sentences.append(f"Clusters beyond K={at} are absorbing {misfits}.")
     if independent is not None and (misfits := _misfits(check(independent))):
         sentences.append(
-            f"At K={independent} no dependence between columns is left, so further clusters may only be absorbing {misfits}."
+            f"At K={independent} no dependence between columns is left, so further clusters may only be "
+            f"absorbing {misfits}."
         )
     return " ".join(sentences)
 

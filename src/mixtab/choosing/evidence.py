@@ -15,7 +15,7 @@ from mixtab.model.formulas import column_log_density
 from mixtab.model.problem import Problem
 from mixtab.model.space import Space
 
-_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(3)
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
 _MOST_OWN_CLUSTERS = 3
 # A family that needs clusters to imitate another's shape would take over the fit, so it must be clearly better.
 _OWN_CLUSTERS = 6.0
@@ -74,10 +74,10 @@ def _score(family: Family, sample: Sample, k: int) -> float:
         # Its rivals give probabilities, so integrate the density over the numbers that round to each value.
         distinct, places = np.unique(cells, return_inverse=True)
         is_mass = (distinct == 0) & (family.support == "non-negative")
-        around = [
-            column_log_density(space, column, values, np.where(is_mass, 0, distinct + node / 2)) for node in _NODES
-        ]
-        scores = logsumexp(around, axis=0, b=_NODE_WEIGHTS[:, None, None] / 2)[places]
+        around = np.where(is_mass, 0, distinct + _NODES[:, None] / 2)
+        scores = column_log_density(space, column, values, around.ravel()).reshape(*around.shape, k)
+        top = scores.max(0)
+        scores = np.minimum(top + np.log(np.tensordot(_NODE_WEIGHTS / 2, np.exp(scores - top), 1)), 0)[places]
         scores -= _ROUNDED_COUNT * (0 <= sample.levels[0] <= 1)
     else:
         scores = column_log_density(space, column, values, cells)

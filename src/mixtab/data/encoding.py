@@ -1,5 +1,7 @@
 """The encoding of a table, fixed when fitting and used again for new rows."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -26,7 +28,7 @@ class Column:
     """An entry of the schema, with the columns of the table that it reads."""
 
     name: str
-    key: str  # the name as xarray and netCDF can take it
+    key: str  # the name as PyMC, xarray and netCDF can take it
     family: Family
     sources: tuple[Source | int, ...]
 
@@ -248,7 +250,8 @@ def _require_single_roles(schema: Mapping[str, Family], extras: list[str]) -> No
 def _keys(names: Any) -> list[str]:
     keys: dict[str, None] = dict.fromkeys(_RESERVED)
     for name in names:
-        key = name.replace("/", "_").replace("::", "_").replace("\0", "_").lstrip(".") or "column"
+        key = re.sub(r"[/\x00-\x1f\x7f]|::", "_", unicodedata.normalize("NFC", name))
+        key = re.sub(r"^(?![0-9A-Za-z\x80-\U0010ffff])", "column_", key).encode()[:200].decode(errors="ignore").rstrip()
         while key in keys:
             key += "_"
         keys[key] = None

@@ -150,3 +150,8 @@ def show(value: object) -> str:
     if len(text) > LONGEST_SHOWN:
         text = text[: LONGEST_SHOWN - 3] + "..."
     return repr(text) if isinstance(value, str) else " ".join(text.split())
+
+
+def as_names(names: Any) -> tuple[str, ...]:
+    """One column's name, or several."""
+    return tuple(trim(str(name)) for name in ([names] if isinstance(names, str | int) else names))

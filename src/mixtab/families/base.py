@@ -175,12 +175,14 @@ class ExponentialFamily(Family, abstract=True):
     """(value, **parameters, **constants) -> pairs of statistic and factor."""
 
     missing_cells_term: Any = None
-    """Same arguments -> what to add for a vector with some cells missing, which `terms` reads as zeros."""
+    """(value, most_missing, ...) -> what to add for up to so many missing cells, which `terms` reads as zeros."""
 
     def log_density(self, value: Tensor, **parameters: Tensor) -> Tensor:
         products = [pt.mul(*term) for term in self.terms(value, **parameters)]
         total = pt.add(*(product.sum(-1) if product.ndim == 3 else product for product in products))
-        return total + self.missing_cells_term(value, **parameters) if self.missing_cells_term else total
+        if self.missing_cells_term:
+            total += self.missing_cells_term(value, len(self.sources("")) - 1, **parameters)
+        return total
 
 
 def zero_where_missing(value: Tensor) -> Tensor:

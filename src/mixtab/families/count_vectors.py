@@ -64,7 +64,7 @@ class Multinomial(_CountVector, ExponentialFamily):
         counts = zero_where_missing(value)
         return [(counts, pt.log(p)), (_log_ways(counts), 1)]
 
-    def missing_cells_term(self, value: Tensor, p: Tensor) -> Tensor:
+    def missing_cells_term(self, value: Tensor, most_missing: int, p: Tensor) -> Tensor:
         return -zero_where_missing(value).sum(-1) * pt.log(_probability_seen(value, p))
 
     def exposure(self, values: np.ndarray) -> np.ndarray:

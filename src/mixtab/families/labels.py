@@ -20,8 +20,10 @@ from mixtab.families.priors import Prior
 def draw_codes(rng: Generator, p: np.ndarray) -> np.ndarray:
     """One index for each vector of probabilities on the last axis."""
     chance = rng.random(p.shape[:-1])
+    if p.shape[-1] > 12:
+        return (p[..., :-1].cumsum(-1) <= chance[..., None]).sum(-1)
     codes, below = np.zeros(chance.shape, np.int32), np.zeros(chance.shape)
-    for level in range(p.shape[-1] - 1):
+    for level in range(p.shape[-1] - 1):  # NumPy is slow along a short last axis
         below += p[..., level]
         codes += chance >= below
     return codes

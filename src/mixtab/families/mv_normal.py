@@ -80,15 +80,16 @@ class MvNormal(Block, ExponentialFamily):
             (-HALF_LOG_2PI * len(self.columns), 1),
         ]
 
-    def missing_cells_term(self, value: Tensor, mu: Tensor, sigma: Tensor, partial_corr: Tensor, centre: Tensor) -> Any:
+    def missing_cells_term(self, value: Tensor, most_missing: int, mu: Tensor, centre: Tensor, **shape: Tensor) -> Any:
         # Integrating one cell out of a normal is one step of Gaussian elimination on its precision.
-        precision, _ = self._precision(sigma, partial_corr)
-        missing = pt.isnan(value).astype("float64")
-        precision = missing[..., None] * precision
-        pull = (precision * (zero_where_missing(value - centre) - (mu - centre))[..., None, :]).sum(-1)
-        precision = precision * missing[..., None, :]
-        total = 0.0
-        for j in range(len(self.columns)):
+        cells = pt.argsort(~pt.isnan(value[:, 0]), axis=-1, kind="stable")[:, :most_missing]
+        missing = pt.arange(most_missing) < pt.isnan(value).sum(-1, keepdims=True)
+        missing, precision = missing.astype("float64"), self._precision(**shape)[0]
+        deviation = zero_where_missing(value - centre) - (mu - centre)
+        pull = missing * (precision[:, cells].swapaxes(0, 1) * deviation[..., None, :]).sum(-1)
+        precision = precision[:, cells[:, :, None], cells[:, None, :]].swapaxes(0, 1)
+        precision, total = missing[..., None] * precision * missing[..., None, :], 0.0
+        for j in range(most_missing):
             pivot = precision[..., 0, 0] + (1 - missing[..., j])
             total += (pull[..., 0] * pull[..., 0] / pivot - pt.log(pivot)) / 2 + HALF_LOG_2PI * missing[..., j]
             ratio = precision[..., 1:, 0] / pivot[..., None]

@@ -33,10 +33,13 @@ class Observed:
 
     @cached_property
     def resolution(self) -> float:
-        """The usual step between neighbouring distinct values: 1 for ages in years."""
-        steps = np.diff(np.unique(self.values))
-        steps = steps[steps > 1e-12 * self.sd]  # smaller ones are rounding in the last bits
-        return float(np.quantile(steps, 0.5, method="lower")) if len(steps) else self.sd / 100
+        """The step from the typical row's value to the next distinct one: 1 for ages in years."""
+        distinct, places = np.unique(self.values, return_inverse=True)
+        steps, weights = np.diff(distinct), np.bincount(places, self.weights)[:-1]
+        real = steps > 1e-12 * self.sd  # smaller ones are rounding in the last bits
+        if not real.any():
+            return self.sd / 100
+        return float(np.quantile(steps[real], 0.5, method="inverted_cdf", weights=weights[real]))
 
     @property
     def frequencies(self) -> np.ndarray:

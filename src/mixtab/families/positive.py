@@ -20,7 +20,7 @@ class Gamma(ExponentialFamily):
     """Mean `mu` and shape `alpha`; the standard deviation is mu / sqrt(alpha)."""
 
     support = "positive"
-    parameter_names: Any = ("mu", "alpha")
+    parameter_names = ("mu", "alpha")
     alternatives = {"": ("lognormal",)}
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
@@ -44,7 +44,7 @@ class Lognormal(ExponentialFamily):
     """`mu` and `sigma` are the mean and standard deviation of the logarithm, as in PyMC."""
 
     support = "positive"
-    parameter_names: Any = ("mu", "sigma")
+    parameter_names = ("mu", "sigma")
     alternatives = {"": ("gamma",)}
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:

@@ -35,7 +35,7 @@ class Prior:
         if name not in _NAMES or "Flat" in name:
             raise SchemaError(f"{name!r} is not a proper continuous PyMC distribution.{did_you_mean(name, _NAMES)}")
         parameters = inspect.signature(getattr(pm, name).dist).parameters.values()
-        known = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
+        known = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         for key, value in arguments.items():
             if key not in known:
                 raise SchemaError(
@@ -93,7 +93,7 @@ class Prior:
     def _require_proper(self) -> None:
         try:
             with np.errstate(all="ignore"):
-                proper = np.isfinite(_evaluate(pm.logp(self._distribution(), self.typical()))).all()
+                proper = bool(np.isfinite(_evaluate(pm.logp(self._distribution(), self.typical()))).all())
         except TypeError as error:
             raise SchemaError(f"{self!r} does not have the arguments of pm.{self.name}: {error}.") from None
         except ValueError:

@@ -105,8 +105,9 @@ def _optimise(job: Job, normal: _Normal, laplace: Whitening) -> tuple[_Normal, b
         if settled := bool(elbos.mean() - previous < _LEVEL):
             break
         previous = elbos.mean()
-    last: list[_Normal] = []
-    for _ in range(1 if pairs < 8 else 4):
-        last += one_round(last[-1] if last else normal, 0.2)[0]
-    last = last[len(last) // 4 :]
-    return _Normal(np.mean([n.mean for n in last], axis=0), sum(n.root for n in last) / np.float64(len(last))), settled
+    count, means, roots = 0, np.zeros_like(normal.mean), np.zeros_like(normal.root)
+    for _round in range(1 if pairs < 8 else 4):
+        path, _ = one_round(normal, 0.2)
+        normal, count = path[-1], count + len(path)
+        means, roots = means + sum(step.mean for step in path), roots + sum(step.root for step in path)
+    return _Normal(means / count, roots / count), settled

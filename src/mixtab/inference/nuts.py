@@ -21,6 +21,7 @@ _WORTH_WEIGHING = 10.0  # log units of height below the best mode
 _COMPETITIVE = 3.0  # log units of mass below the best mode: a twentieth of it
 _STUCK = 1.1  # an R-hat that longer chains would not mend
 _MAX_DEPTH = 7  # a whitened posterior needs 3 or 4; spare clusters would take any number
+_MANY_PARAMETERS = 2_000  # the largest of so many R-hats passes the threshold by chance, unless chains are longer
 _ROWS_TO_JUDGE = 5_000
 
 
@@ -57,7 +58,7 @@ def rival_facts(job: Job, peaks: list[Peak]) -> dict[str, float]:
 
 def fit_nuts(job: Job, draws: int, chains: int, tune: int, target_accept: float) -> Draws:
     peaks = weigh(job, Search(job).modes())
-    settings = Settings(draws, tune, target_accept, _MAX_DEPTH)
+    settings = Settings(draws, tune, target_accept, _MAX_DEPTH, thin=1 + (job.space.size > _MANY_PARAMETERS))
     starts = [peak.whitening.pruned() for peak in peaks if peak.log_mass > peaks[0].log_mass - _COMPETITIVE]
     result = _run(job, [starts[chain % len(starts)] for chain in range(chains)], settings, job.progress.part(0.3, 0.9))
     # Short runs cannot pass the thresholds, and spare clusters leave nothing definite to converge to.
@@ -82,10 +83,12 @@ def fit_nuts(job: Job, draws: int, chains: int, tune: int, target_accept: float)
     settings = replace(
         settings,
         tune=2 * tune,
-        thin=int(np.clip(np.ceil(1.5 * shortfall), 1, _longest_thinning(job, result))),
+        thin=int(np.clip(np.ceil(1.5 * shortfall * settings.thin), 1, _longest_thinning(job, result))),
         target_accept=max(target_accept, 0.95) if diverges else target_accept,
     )
-    whitening = Whitening.from_draws(result.flat, float(np.nanmedian(result.mixing[1])))
+    whitening = peaks[0].whitening.pruned()
+    if ess < chains * draws / 4:  # the shape at the mode is a poor guide
+        whitening = Whitening.from_draws(result.flat, float(np.nanmedian(result.mixing[1])))
     longer = _run(job, [whitening] * chains, settings, again)
     return result if longer.mixing is None else replace(longer, facts=result.facts)
 

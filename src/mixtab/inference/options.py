@@ -26,7 +26,7 @@ class Options:
     draws: int = 1000
     chains: int = 4
     tune: int = 150
-    target_accept: float = 0.8
+    target_accept: float = 0.75
     rank: str = "auto"
     cores: int | None = None
 

@@ -8,6 +8,7 @@ from itertools import permutations
 import numpy as np
 from numpy.random import Generator
 
+from mixtab.errors import DataError
 from mixtab.inference.climb import SAME_HEIGHT, Climber, Mode
 from mixtab.inference.job import Job
 from mixtab.inference.starts import Starts
@@ -39,6 +40,14 @@ class Search:
 
     def modes(self, known: Sequence[np.ndarray] = ()) -> list[Mode]:
         """The distinct modes of the whole table, highest first. With `known` points the search is shorter."""
+        if modes := [mode for mode in self._search(known) if np.isfinite(mode.height)]:
+            return modes
+        raise DataError(
+            "Some row is impossible in every cluster, from every start. If you wrote a family, make its `support` "
+            "match its distribution; if you gave priors, widen them."
+        )
+
+    def _search(self, known: Sequence[np.ndarray]) -> list[Mode]:
         job, modes = self._job, [Mode(0.0, point) for point in known]
         if self._k == 1:
             return self._polish(job.density, [Mode(0.0, np.zeros(job.space.size))])

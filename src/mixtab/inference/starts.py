@@ -19,7 +19,7 @@ class Starts:
         """k-means++ on some of the features, since any of them may be noise; or, now and then, pure chance."""
         if rng.random() < 0.2:
             return self._keeping_labels(rng.dirichlet(np.full(self._k, 0.3), len(self._points)))
-        used = rng.random(self._points.shape[1]) < rng.choice([0.3, 0.6, 1.0, 1.0])
+        used = np.less(rng.random(self._points.shape[1]), float(rng.choice([0.3, 0.6, 1.0, 1.0])))
         used[rng.integers(len(used))] = True
         points = self._points[:, used]
         norms, distances = np.einsum("ij,ij->i", points, points), np.empty((self._k, len(points)), np.float32)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixtab.inference.climb import Climber
 from mixtab.inference.job import Job
 from mixtab.model.density import Evaluator
+from mixtab.model.kernel import FROZEN
 from mixtab.native.routines import Call, Floats, Floats2, Ints, Routine, helper, run, unpack
 
 _FULL_HESSIAN = 600  # parameters; beyond this only the most extreme directions are found
@@ -16,6 +17,7 @@ _KRYLOV_SIZE = 240
 _PROBE = 1e-3  # in standard deviations
 _WIDEST = 2.0  # no prior leaves an unconstrained coordinate much wider, whatever the curvature says
 _WORTH_STRETCHING = 1.12
+_WORTH_BENDING, _MOST_SKEW = 0.06, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +26,22 @@ class Whitening:
 
     Given memberships the coordinates are nearly independent, so few directions need more than their own scale,
     and the cost grows with the number of parameters, not its square.
+
+    A level that a cluster hardly has leaves its coordinate with a wall on one side and a long tail on the other,
+    and one such coordinate would set the step size for all. `skews` bend these into shape before the scaling.
     """
 
     centre: np.ndarray
     scale: np.ndarray
     directions: np.ndarray  # direction, coordinate
     stretches: np.ndarray
+    skews: np.ndarray
 
     @classmethod
     def at_mode(cls, job: Job, point: np.ndarray) -> "Whitening":
         """From the Hessian, which keeps all its directions; `pruned` drops those not worth their cost."""
-        scale = np.maximum(Climber(job.density.evaluator(job.cores)).curvature(point), _WIDEST**-2) ** -0.5
+        evaluator = job.density.evaluator(job.cores)
+        scale = np.maximum(Climber(evaluator).curvature(point), _WIDEST**-2) ** -0.5
         at_centre = job.batch(point[None])[1]
 
         def times_hessian(vectors: np.ndarray) -> np.ndarray:
@@ -49,7 +56,8 @@ class Whitening:
         curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
         directions = axes.T @ basis
         widest = _WIDEST / np.linalg.norm(directions * scale, axis=1)
-        return cls(point, scale, directions, np.minimum(np.maximum(np.abs(curvatures), 1e-4) ** -0.5, widest))
+        stretches = np.minimum(np.maximum(np.abs(curvatures), 1e-4) ** -0.5, widest)
+        return cls(point, scale, directions, stretches, _skews(evaluator, point, scale))
 
     @classmethod
     def from_draws(cls, points: np.ndarray, effective_size: float) -> "Whitening":
@@ -59,7 +67,7 @@ class Whitening:
         # Within this band, sampling noise alone spreads the singular values (Marchenko and Pastur).
         noise = np.sqrt(len(centre) / min(effective_size, len(thinned)))
         real = (sds > 1 + noise) | (sds < 1 - noise)
-        return cls(centre, scale, directions[real], np.maximum(sds[real], 0.01))
+        return cls(centre, scale, directions[real], np.maximum(sds[real], 0.01), np.zeros_like(centre))
 
     def pruned(self) -> "Whitening":
         keep = np.abs(np.log(self.stretches)) > np.log(_WORTH_STRETCHING)
@@ -73,15 +81,31 @@ class Whitening:
         return vectors + (vectors @ self.directions.T * (self.stretches - 1)) @ self.directions
 
     def to_points(self, white: np.ndarray) -> np.ndarray:
-        return self.centre + self.scale * self.stretch(white)
+        stretched, bent = self.stretch(white), np.flatnonzero(self.skews)
+        stretched[..., bent] = _bend.py_func(stretched[..., bent], self.skews[bent])[0]
+        return self.centre + self.scale * stretched
 
     def bind(self, evaluator: Evaluator) -> Call:
         """A routine for the log-posterior at `record.white`, with its gradient in `record.white_gradient`."""
         record = Whitened(
-            *np.zeros((2, len(self.centre))), evaluator.call.handle, evaluator.controls.point, evaluator.gradient,
-            self.centre, self.scale, np.ascontiguousarray(self.directions), self.stretches - 1,
+            np.zeros_like(self.centre), np.zeros_like(self.centre), evaluator.call.handle, evaluator.controls.point,
+            evaluator.gradient, self.centre, self.scale, np.ascontiguousarray(self.directions), self.stretches - 1,
+            self.skews, np.ones_like(self.skews), np.zeros_like(self.skews),
         )  # fmt: skip
         return _whitened.bind(record, evaluator)
+
+
+def _skews(evaluator: Evaluator, point: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """A third of each coordinate's third derivative, with memberships held: the bend that cancels it."""
+    colours, third = evaluator.density.space.colours, np.zeros_like(point)
+    at_centre = evaluator(point)[1]
+    evaluator.controls.modes[0] = FROZEN
+    for colour in np.unique(colours):
+        step = scale * (colours == colour)
+        third += step * (evaluator(point + step)[1] + evaluator(point - step)[1] - 2 * at_centre)
+    evaluator.thaw()
+    skews = np.clip(np.nan_to_num(third) / 3, -_MOST_SKEW, _MOST_SKEW)
+    return np.where(np.abs(skews) > _WORTH_BENDING, skews, 0.0)
 
 
 def _krylov(times_hessian: Callable, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -105,6 +129,21 @@ class Whitened(NamedTuple):
     scale: Floats
     directions: Floats2
     gains: Floats
+    skews: Floats
+    slopes: Floats
+    pulls: Floats  # the gradient of the log-Jacobian
+
+
+@helper
+def _bend(value: Any, skew: Any) -> tuple[Any, Any, Any, Any]:
+    """Quadratic on one side and logarithmic on the other, which makes the log of a gamma nearly normal.
+
+    Returns the bent value, its slope, the slope's logarithm, and that logarithm's derivative.
+    """
+    z = skew * value
+    root = np.sqrt(1 + z * z)
+    log_slope = np.sign(z) * np.log(root + np.abs(z))
+    return (z * (root + z) + log_slope) / (2 * skew), root + z, log_slope, skew / root
 
 
 @helper
@@ -124,10 +163,14 @@ def _whitened(address: int) -> float:
     for i in range(len(w.point)):
         w.point[i] = w.white[i]
     _stretch_in_place(w.point, w.directions, w.gains)
+    value = 0.0
     for i in range(len(w.point)):
+        if w.skews[i] != 0:
+            w.point[i], w.slopes[i], log_slope, w.pulls[i] = _bend(w.point[i], w.skews[i])
+            value += log_slope
         w.point[i] = w.centre[i] + w.scale[i] * w.point[i]
-    value = run(w.density)
+    value += run(w.density)
     for i in range(len(w.point)):
-        w.white_gradient[i] = w.scale[i] * w.gradient[i]
+        w.white_gradient[i] = w.scale[i] * w.slopes[i] * w.gradient[i] + w.pulls[i]
     _stretch_in_place(w.white_gradient, w.directions, w.gains)
     return value

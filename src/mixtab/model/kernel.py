@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     statistics: Floats  # tile, statistic, row in tile
     codes: Slots  # tile, lookup, row in tile: offsets into `factors`
     weights: Floats  # zero in the rows that fill the last tile
-    padding: Floats  # one a lane: zero for a cluster, and hugely negative after the last
+    padding: Floats  # one a lane: zero for a cluster, and minus infinity after the last
     factors: Floats  # factor, lane
     gradient: Floats
     scores: Floats  # row in tile, lane

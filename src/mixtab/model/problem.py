@@ -24,7 +24,7 @@ class Problem:
     def of(cls, encoding: Encoding, table: Table, concentration: float) -> "Problem":
         return cls(encoding, *table.collapse(), table.weights, concentration)
 
-    def rows(self, positions: np.ndarray | slice = slice(None)) -> Table:  # noqa: B008
+    def rows(self, positions: np.ndarray | slice = slice(None)) -> Table:
         """The user's rows at these positions."""
         table = self.distinct.take(self.places[positions])
         return Table(table.values, table.design, self.row_weights[positions], table.labels)

@@ -1,7 +1,6 @@
 """Records the model, for some rows, as a tape and the kernel's layout."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from mixtab.families import ExponentialFamily
 from mixtab.families.priors import prior_log_density
 from mixtab.model.formulas import Formula
 from mixtab.model.scores import Layout, Scores
-from mixtab.model.space import COEFFICIENT, Space
+from mixtab.model.space import COEFFICIENT, Space, stacked
 from mixtab.native.machine import LOG
 from mixtab.native.tape import ZERO, Program, Tape, Traced, Value
 from mixtab.native.tracing import evaluate
@@ -56,14 +55,18 @@ def record(space: Space, table: Table, with_prior: bool, log_shares: np.ndarray 
 
 
 def _record_parameters(space: Space, tape: Tape, with_prior: bool) -> tuple[dict[str, Value], np.ndarray]:
-    values, terms = {}, [np.zeros(0, np.int32)]
+    values: dict[str, Value] = {}
+    terms = [np.zeros(0, np.int32)]
     tape.inside_support = True
-    for variable in space.variables:
-        link, prior = variable.link, variable.parameter.prior
-        free = Traced(variable.free(tape.inputs.slots))
-        values[variable.name], log_jacobian = evaluate(link.constrain, free, tape=tape, **link.constants)
+    for alike in space.alike:
+        link, prior = alike[0].link, alike[0].parameter.prior
+        free = Traced(np.array([variable.free(tape.inputs.slots) for variable in alike]))
+        constants = stacked([variable.link.constants for variable in alike], free.slots.ndim)
+        value, log_jacobian = evaluate(link.constrain, free, tape=tape, **constants)
+        values |= {variable.name: Traced(slots) for variable, slots in zip(alike, tape.slots(value), strict=True)}
         if with_prior and free.slots.size:
-            log_prior = evaluate(prior_log_density, prior.name, values[variable.name], tape=tape, **prior.arrays)
+            arguments = stacked([variable.parameter.prior.arrays for variable in alike], free.slots.ndim)
+            log_prior = evaluate(prior_log_density, prior.name, value, tape=tape, **arguments)
             terms += [tape.slots(log_jacobian).ravel(), tape.slots(log_prior).ravel()]
     tape.inside_support = False
     slots = np.concatenate(terms)
@@ -73,15 +76,22 @@ def _record_parameters(space: Space, tape: Tape, with_prior: bool) -> tuple[dict
 def _record_column(column: Column, values: np.ndarray, arguments: dict, tape: Tape, scores: Scores) -> None:
     family, seen = column.family, ~is_missing(values)
 
-    def add_lookup(formula: Any, rows: np.ndarray) -> None:
-        if rows.any():
-            places, firsts = distinct_rows(values[rows].reshape(rows.sum(), -1).T)
-            codes = np.full(len(values), -1)
-            codes[rows] = places
-            scores.add_lookup(codes, evaluate(formula, values[rows][firsts][:, None], tape=tape, **arguments))
+    def add_lookup(method: str, batches: dict[tuple, np.ndarray]) -> None:
+        """Evaluate on the distinct values of each batch of rows, with that batch's further arguments."""
+        codes, tables = np.full(len(values), -1), list[np.ndarray]()
+        for further, rows in batches.items():
+            if rows.any():
+                places, firsts = distinct_rows(values[rows].reshape(rows.sum(), -1).T)
+                codes[rows] = places + sum(map(len, tables))
+                table = evaluate(
+                    Formula(family, method), values[rows][firsts][:, None], *further, tape=tape, **arguments
+                )
+                tables.append(tape.slots(table))
+        if tables:
+            scores.add_lookup(codes, Traced(np.vstack(tables)))
 
     if not isinstance(family, ExponentialFamily):
-        add_lookup(Formula(family, "log_density"), seen)
+        add_lookup("log_density", {(): seen})
     elif seen.any():
         for statistic, factor in evaluate(Formula(family, "terms"), values[seen][:, None], tape=tape, **arguments):
             is_vector = statistic.ndim == 3
@@ -90,4 +100,7 @@ def _record_column(column: Column, values: np.ndarray, arguments: dict, tape: Ta
             for j, entry in enumerate(full):
                 scores.add_product(entry, Traced(tape.slots(factor)[:, j]) if is_vector else factor)
         if family.missing_cells_term:
-            add_lookup(Formula(family, "missing_cells_term"), seen & np.isnan(values).any(1))
+            n_missing = np.isnan(values).sum(1) * seen
+            # Rounded up to a power of two, so that few graphs are built.
+            most = np.minimum(2 ** np.ceil(np.log2(np.maximum(n_missing, 1))), values.shape[1] - 1) * (n_missing > 0)
+            add_lookup("missing_cells_term", {(int(count),): most == count for count in np.unique(most[most > 0])})

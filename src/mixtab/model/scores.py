@@ -12,7 +12,7 @@ from mixtab.native.tape import ZERO, Tape, Traced, Value
 
 _FEW_VALUES = 8  # a statistic with no more values than this is cheaper as part of a lookup
 _LARGEST_JOINT = 512  # a joint lookup of more entries falls out of the fastest cache
-_ENTRY_COST = 5  # of one cluster's entry in a joint lookup, in units of looking up one row
+_ENTRY_COST = 8  # of one cluster's entry in a joint lookup, in units of looking up one row
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,7 @@ class Scores:
 
     def _tiled(self, columns: list[np.ndarray], dtype: type) -> np.ndarray:
         n_rows = len(self._weights)
-        padded = np.zeros((len(columns), -(-n_rows // TILE) * TILE), dtype)
+        padded: np.ndarray = np.zeros((len(columns), -(-n_rows // TILE) * TILE), dtype)
         for row, column in zip(padded, columns, strict=True):
             row[:n_rows] = column
         return np.ascontiguousarray(padded.reshape(len(columns), padded.shape[1] // TILE, TILE).transpose(1, 0, 2))

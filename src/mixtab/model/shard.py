@@ -116,7 +116,7 @@ class Shard:
             start = span.stop
             rows = Rows(
                 controls.modes[i:], layout.statistics.shape[1], layout.codes.shape[1], layout.statistics.ravel(),
-                layout.codes.ravel(), layout.weights, np.where(np.arange(width) < k, 0, -1e300), factors[span],
+                layout.codes.ravel(), layout.weights, np.where(np.arange(width) < k, 0, -np.inf), factors[span],
                 factor_gradient[span], _aligned_zeros(TILE * width), np.zeros(n_padded), np.zeros(n_padded * width),
             )  # fmt: skip
             self.kernels.append(pass_over_rows.bind(rows))

@@ -7,6 +7,8 @@ from mixtab.data.table import Table, is_missing
 from mixtab.families.labels import draw_codes
 from mixtab.model.space import Space, Values
 
+_PARAMETERS_AT_ONCE = 1_000_000
+
 
 def row_parameters(space: Space, column: Column, values: Values, draws: np.ndarray, clusters: np.ndarray) -> dict:
     """A column's parameters for rows that each have a draw and a cluster; the two arrays broadcast."""
@@ -37,8 +39,13 @@ def draw_column(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """New values, shaped as `clusters` is; its last axis runs over the rows of `like`."""
-    parameters = row_parameters(space, column, values, draws, clusters)
-    return np.asarray(column.family.draw(rng, complete_like(space, column, like, rng), **parameters), float)
+    like, draws = complete_like(space, column, like, rng), np.broadcast_to(draws, clusters.shape)
+    width = sum(len(variable.parameter.levels) or 1 for variable in space.by_column[column.name].values())
+    step, parts = max(_PARAMETERS_AT_ONCE * len(like) // (clusters.size * width), 1), []
+    for rows in (slice(start, start + step) for start in range(0, len(like), step)):
+        parameters = row_parameters(space, column, values, draws[..., rows], clusters[..., rows])
+        parts.append(column.family.draw(rng, like[rows], **parameters))
+    return np.concatenate(parts, axis=clusters.ndim - 1, dtype=float)
 
 
 def replicate(space: Space, values: Values, table: Table, rng: np.random.Generator) -> dict[str, np.ndarray]:

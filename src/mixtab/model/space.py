@@ -95,11 +95,26 @@ class Space:
         self.size = variable.span.stop
         return variable
 
+    @cached_property
+    def alike(self) -> list[list[Variable]]:
+        """Variables that differ only in their numbers, so that one formula can take them all at once."""
+        groups: dict[tuple, list[Variable]] = {}
+        for v in self.variables:
+            prior = v.parameter.prior
+            shapes = tuple((name, value.shape) for name, value in (v.link.constants | prior.arrays).items())
+            key = type(v.link), v.free_shape, shapes, prior if v.parameter.clusters == "zero-sum" else prior.name
+            groups.setdefault(key, []).append(v)
+        return list(groups.values())
+
     def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The parameters at points of shape (draw, size)."""
-        return {
-            v.name: evaluate(_value_of, v.link.constrain, v.free(points), **v.link.constants) for v in self.variables
-        }
+        values: dict[str, np.ndarray] = {}
+        for alike in self.alike:
+            free = np.array([variable.free(points) for variable in alike])
+            constants = stacked([variable.link.constants for variable in alike], free.ndim)
+            found = evaluate(_value_of, alike[0].link.constrain, free, **constants)
+            values.update(zip((variable.name for variable in alike), found, strict=True))
+        return values
 
     def unconstrain(self, values: Values) -> np.ndarray:
         free = [
@@ -151,6 +166,15 @@ class Space:
                 colours[span] = first + np.arange(span.stop - span.start) % max(variable.free_shape[-1], 1) % period
                 first += period
         return colours
+
+
+def stacked(arguments: list[dict[str, np.ndarray]], ndim: int) -> dict[str, np.ndarray]:
+    """The arguments of variables that are alike, to broadcast against those stacked in `ndim` dimensions."""
+    found = {}
+    for name, first in arguments[0].items():
+        each = np.array([own[name] for own in arguments])
+        found[name] = first if (each == first).all() else np.expand_dims(each, tuple(range(1, ndim - first.ndim)))
+    return found
 
 
 def level_dim(column: Column, levels: tuple[str, ...]) -> str:

@@ -43,8 +43,10 @@ class Tape:
     def __init__(self, n_inputs: int) -> None:
         self.inside_support = False  # while true, formulas' branches for impossible values are left out
         self._size = 0
-        self._operation = np.empty(4096, np.int8)
-        self._left, self._right, self._depth = (np.empty(4096, np.int32) for _ in range(3))
+        self._operation: np.ndarray = np.empty(4096, np.int8)
+        self._left: np.ndarray = np.empty(4096, np.int32)
+        self._right: np.ndarray = np.empty(4096, np.int32)
+        self._depth: np.ndarray = np.empty(4096, np.int32)
         self._constants: list[tuple[np.ndarray, np.ndarray]] = []
         self._recent: dict[tuple, np.ndarray] = {}
         self._constants.append((self._append(op.CONSTANT, 2), np.array([0.0, 1.0])))
@@ -83,7 +85,11 @@ class Tape:
     def _known_results(self, operation: int, a: np.ndarray, b: np.ndarray) -> np.ndarray | None:
         if operation in (op.LOG, op.LOG1P):
             return self._known_logarithms(operation, a)
-        if operation > op.DIVIDE or not a.size or min(a.min(), b.min()) > ONE:
+        if (
+            operation not in (op.ADD, op.SUBTRACT, op.MULTIPLY, op.DIVIDE, op.WHEN)
+            or not a.size
+            or min(a.min(), b.min()) > ONE
+        ):
             return None
         if operation == op.ADD:
             known = np.where(a == ZERO, b, np.where(b == ZERO, a, -1))
@@ -132,7 +138,7 @@ class Tape:
                 np.resize(array, 2 * new.stop) for array in (self._operation, self._left, self._right, self._depth)
             )
         self._operation[new] = operation
-        if a is None:
+        if a is None or b is None:
             self._left[new] = self._right[new] = self._depth[new] = 0
         else:
             self._left[new], self._right[new] = a, b

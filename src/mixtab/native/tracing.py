@@ -14,7 +14,7 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
 from mixtab.errors import SchemaError
 from mixtab.native import machine as op
-from mixtab.native.tape import Tape, Traced, Value
+from mixtab.native.tape import Traced, Value
 
 _DIRECT = {
     "Sub": op.SUBTRACT, "TrueDiv": op.DIVIDE, "Exp": op.EXP, "Expm1": op.EXPM1, "Log": op.LOG, "Log1p": op.LOG1P,
@@ -61,7 +61,7 @@ class _Graph:
     outputs: Any
 
 
-def evaluate(formula: Callable[..., Any], *arguments: Any, tape: Tape | None = None, **named: Any) -> Any:
+def evaluate(formula: Callable[..., Any], *arguments: Any, tape: Any = None, **named: Any) -> Any:
     """The result of `formula`, a function of PyTensor tensors that returns tensors, alone or in lists and tuples.
 
     Arrays and traced arrays become its tensors; other arguments must be hashable and reach it as they are.
@@ -71,10 +71,6 @@ def evaluate(formula: Callable[..., Any], *arguments: Any, tape: Tape | None = N
     graph = _build(formula, tuple(named), tuple(_pattern(value) for value in values))
     with np.errstate(all="ignore"):
         return _Interpreter(tape).run(graph, [value for value in values if isinstance(value, Traced | np.ndarray)])
-
-
-def add_up(tape: Tape, value: Traced, axis: int) -> Value:
-    return _Interpreter(tape).reduce("Add", value, (axis,))
 
 
 def _pattern(value: Any) -> tuple[bool, Hashable]:
@@ -172,8 +168,8 @@ class _Interpreter:
                 isinstance(v, Traced) or "float" in getattr(x, "dtype", "")
                 for x, v in zip(node.inputs, inputs, strict=True)
             ]
-            moved = _perform(node, [self.tape.slots(v) if data else v for v, data in zip(inputs, is_data, strict=True)])
-            return [Traced(np.asarray(slots, np.int32)) for slots in moved]
+            inputs = [self.tape.slots(v) if data else v for v, data in zip(inputs, is_data, strict=True)]
+            return [Traced(np.asarray(slots, np.int32)) for slots in _perform(node, inputs)]
         if isinstance(operation, CAReduce):
             return [self.reduce(type(operation.scalar_op).__name__, first, operation.axis)]
         if name == "CumOp" and operation.mode == "add":

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from mixtab.data.encoding import Column
+from mixtab.data.frames import as_names
 from mixtab.errors import SchemaError, did_you_mean
 from mixtab.inference.options import require_whole
 from mixtab.plots.text import cut_note
-from mixtab.schema import as_names
 
 
 def choose(

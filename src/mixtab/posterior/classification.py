@@ -86,7 +86,7 @@ def exemplars(posterior: Posterior, n: int) -> tuple[np.ndarray, np.ndarray]:
     )
     table = problem.rows(pool)
     points = embed(problem.encoding, table)
-    n_missing = sum(np.isnan(values).reshape(len(table), -1).sum(1) for values in table.values.values())
+    n_missing = np.isnan(np.column_stack(list(table.values.values()))).sum(1)
     chosen = []
     for cluster in np.unique(assigned[pool]):
         inside, probability = assigned[pool] == cluster, membership[pool, cluster]

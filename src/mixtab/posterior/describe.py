@@ -96,7 +96,7 @@ def _corrected_means(
     chunks = predict(posterior.space, table, points, sums, posterior.cores, each_draw=True, log_likelihood=False)
     frames = []
     for descriptor, parts in zip(descriptors, zip(*chunks, strict=True), strict=True):
-        left, right = (sum(side) for side in zip(*parts, strict=True))
+        left, right = (np.sum(side, axis=0) for side in zip(*parts, strict=True))
         means = (np.linalg.pinv(left) @ right).mT  # resample, level, cluster
         means[..., left[0].sum(1) < 1e-6] = np.nan  # a cluster in which the column was never seen
         if descriptor.source.levels:  # the correction can overshoot the range of a probability

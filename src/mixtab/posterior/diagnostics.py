@@ -123,6 +123,6 @@ def _floors(posterior: Posterior) -> Iterator[str]:
             floor = variable.parameter.floor
             if np.all(floor > 0) and (posterior.values[variable.name].mean(0) < 1.05 * floor).any():
                 yield (
-                    f"{name} of {column!r} is at its lower limit ({np.min(floor):.3g}) in some cluster, as happens with "
-                    "tied values. An ordinal or hurdle family may suit the column better."
+                    f"{name} of {column!r} is at its lower limit ({np.min(floor):.3g}) in some cluster, as "
+                    "happens with tied values. A family for counts or labels may suit the column better."
                 )

@@ -77,7 +77,8 @@ class _Imputer:
                 batches = np.array_split(
                     np.arange(len(draws)), min(widest * len(draws) // _CELLS_AT_ONCE + 1, len(draws))
                 )
-                best = sum(self._fill(column, draws[batch], clusters[batch]).sum(0) for batch in batches) / len(draws)
+                sums = [self._fill(column, draws[batch], clusters[batch]).sum(0) for batch in batches]
+                best = np.sum(sums, axis=0) / len(draws)
             else:
                 expected = column.family.expected(**posterior.space.parameters_of(column, posterior.values)).mean(0)
                 best = membership[self._gaps[column.name]] @ expected

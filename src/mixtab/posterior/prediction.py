@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixtab.data.frames import as_frame
+from mixtab.data.frames import as_frame, show
 from mixtab.data.sources import Unknown
 from mixtab.data.table import Table
+from mixtab.errors import DataError
 from mixtab.posterior.posterior import Posterior
 
 
@@ -54,7 +55,12 @@ class Predictor:
         if not len(table):
             return compute(table), frame.index
         distinct, places = table.collapse()
-        return compute(distinct)[places], frame.index
+        values = compute(distinct)[places]
+        if (impossible := np.isnan(values).reshape(len(values), -1).any(1)).any():
+            raise DataError(
+                f"Row {show(frame.index[impossible.argmax()])} is impossible in every cluster. Check its values."
+            )
+        return values, frame.index
 
 
 def _on_partition(partition: pd.DataFrame, predictor: Predictor, result: str) -> Any:
