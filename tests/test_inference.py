@@ -16,6 +16,7 @@ import mixtab as mt
 from mixtab.inference import nuts, whitening
 from mixtab.inference.search import Search
 from mixtab.model import density
+from mixtab.posterior import groups
 
 
 @pytest.mark.parametrize("method", ["nuts", "advi", "em"])
@@ -95,14 +96,17 @@ def test_a_chain_in_a_better_mode_moves_the_others_there(monkeypatch):
     assert adjusted_rand_score(found.predict(), best.predict()) == 1
 
 
-def test_a_failure_after_sampling_keeps_the_draws(shop, monkeypatch):
+def test_a_failure_after_sampling_keeps_the_draws(shop, monkeypatch, tmp_path):
     def out_of_memory(*_):
         raise MemoryError
 
     monkeypatch.setattr(nuts, "relabel", out_of_memory)
     with pytest.warns(mt.ConvergenceWarning, match="MemoryError"):
         found = mt.Mixture(shop[1], 2).fit(shop[0], seed=1, progress=False)
-    assert found.idata.posterior["share"].shape == (4, 1000, 2)
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="'log_likelihood' is left out"):
+        patch.setattr(groups, "log_likelihood_group", out_of_memory)
+        found.save(tmp_path / "fit.nc")
+    assert mt.load(tmp_path / "fit.nc").idata.posterior["share"].shape == (4, 1000, 2)
 
 
 def test_too_few_draws_warn(shop):

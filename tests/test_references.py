@@ -138,6 +138,11 @@ def inferred(customers):
     return fit(mt.Schema.infer(frame, exclude=["Year_Birth"]), frame, 3)
 
 
+@pytest.fixture(scope="module")
+def clean_clusters(customers, inferred):
+    return fit(inferred.schema.drop("Age"), customers[0].set_index("ID"), 3, method="em").predict()
+
+
 def test_the_inferred_schema_does_not_cluster_on_recency(customers, inferred):
     assert inferred.diagnostics.converged
     assert set(inferred.schema.skipped) == {"Year_Birth", "ID", "Dt_Customer", "Z_CostContact", "Z_Revenue"}
@@ -155,7 +160,7 @@ def test_the_inferred_schema_does_not_cluster_on_recency(customers, inferred):
         ("excel_a.xlsx", None),
     ],
 )
-def test_messy_files_give_the_clean_schema_and_clusters(data_dir, customers, inferred, name, separator):
+def test_messy_files_give_the_clean_schema_and_clusters(data_dir, inferred, clean_clusters, name, separator):
     path = data_dir / "messy" / name
     messy = pd.read_csv(path, sep=separator) if separator else pd.read_excel(path)
     clean = inferred.schema.drop("Age")
@@ -165,8 +170,7 @@ def test_messy_files_give_the_clean_schema_and_clusters(data_dir, customers, inf
     assert {renamed[column]: family for column, family in shared.items()} == clean
     ids = pd.Index(messy.iloc[:, 0])
     if name != "trailing_comma.csv":  # which has other IDs
-        reference = fit(clean, customers[0].set_index("ID"), 3, method="em").predict().loc[ids]
-        assert adjusted_rand_score(reference, fit(shared, messy, 3, method="em").predict()) > 0.99
+        assert adjusted_rand_score(clean_clusters.loc[ids], fit(shared, messy, 3, method="em").predict()) > 0.99
 
 
 def test_byar_needs_no_transforms(data_dir):

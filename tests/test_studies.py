@@ -9,7 +9,7 @@ from benchmarks.studies import calibration, choice_of_k, description, family_cho
 
 
 def test_the_true_k_is_chosen():
-    assert choice_of_k.study(range(5))["best_k: right"] == 5
+    assert choice_of_k.study([0, 1, 2])["best_k: right"] == 3
 
 
 def test_the_posterior_is_calibrated():

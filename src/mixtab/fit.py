@@ -1,6 +1,7 @@
 """A fitted mixture."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 type Path = str | os.PathLike[str]
+
+_LARGE_GROUPS = ("_log_likelihood", "_posterior_predictive")
 
 
 class Fit:
@@ -70,7 +73,7 @@ class Fit:
         if len(set(map(str, renamed))) < self.k or not all(isinstance(name, str | int | float) for name in renamed):
             raise SchemaError(f"The clusters need distinct texts or numbers as names, not {renamed}.")
         fit = Fit(self._posterior, self.schema, self._frame, renamed)
-        vars(fit).update({name: value for name, value in vars(self).items() if name in ("_checks", "_heavy_groups")})
+        vars(fit).update({name: value for name, value in vars(self).items() if name in ("_checks", *_LARGE_GROUPS)})
         return fit
 
     def _position(self, cluster: Any) -> int:
@@ -236,25 +239,34 @@ class Fit:
             "/": xr.Dataset(attrs={"inference_library": "mixtab", "method": self.method}),
             "posterior": groups.parameter_group(posterior.quantities, len(posterior.draws.points), names),
             "sample_stats": groups.sample_stats_group(posterior),
-            **self._heavy_groups,
             "observed_data": groups.observed_group(space, table),
-            "membership": groups.membership_group(posterior, names),
-            "checks": self._checks.to_dataset(),
         }
         if (constants := groups.constant_group(space, table)).data_vars:
             found["constant_data"] = constants
+        derived = {
+            "log_likelihood": lambda: self._log_likelihood,
+            "posterior_predictive": lambda: self._posterior_predictive,
+            "membership": lambda: groups.membership_group(posterior, names),
+            "checks": lambda: self._checks.to_dataset(),
+        }
+        for name, make in derived.items():
+            try:
+                found[name] = make()
+            except Exception as error:  # this is the way to the draws, and to saving them
+                warnings.warn(f"The group {name!r} is left out, because it failed: {error!r}.", stacklevel=3)
         return xr.DataTree.from_dict(found)
 
     @cached_property
-    def _heavy_groups(self) -> dict[str, xr.Dataset]:
+    def _log_likelihood(self) -> xr.Dataset:
+        return groups.log_likelihood_group(self._posterior)
+
+    @cached_property
+    def _posterior_predictive(self) -> xr.Dataset:
         posterior = self._posterior
-        predictive = groups.predictive_group(
-            posterior.space, posterior.values, len(posterior.draws.points), posterior.rng(7)
-        )
-        return {"log_likelihood": groups.log_likelihood_group(posterior), "posterior_predictive": predictive}
+        return groups.predictive_group(posterior.space, posterior.values, len(posterior.draws.points), posterior.rng(7))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("idata", "_heavy_groups")}
+        return {name: value for name, value in vars(self).items() if name not in ("idata", *_LARGE_GROUPS)}
 
     def save(self, path: Path) -> None:
         """Write one netCDF file, which `mt.load` and ArviZ both open. It holds the modelled columns' values."""

@@ -12,10 +12,10 @@ def load(path: Path) -> Fit | Sweep:
     with storage.reading(path) as saved:
         fits = [Fit(posterior, saved.schema, saved.frame, names) for posterior, names in saved.fits]
         # What was drawn at random is taken as saved, since another NumPy may draw differently.
-        fits[0]._checks = Checks.from_dataset(saved.tree["checks"].to_dataset())
-        fits[0]._heavy_groups = {
-            name: saved.tree[name].to_dataset() for name in ("log_likelihood", "posterior_predictive")
-        }
+        if "checks" in saved.tree:
+            fits[0]._checks = Checks.from_dataset(saved.tree["checks"].to_dataset())
+        for name in {"log_likelihood", "posterior_predictive"} & set(saved.tree):
+            setattr(fits[0], f"_{name}", saved.tree[name].to_dataset())
         if saved.sweep is None:
             return fits[0]
         comparison = saved.tree["comparison"].to_dataset()

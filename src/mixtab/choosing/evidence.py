@@ -78,7 +78,10 @@ def _score(family: Family, sample: Sample, k: int) -> float:
         scores = column_log_density(space, column, values, around.ravel()).reshape(*around.shape, k)
         top = scores.max(0)
         scores = np.minimum(top + np.log(np.tensordot(_NODE_WEIGHTS / 2, np.exp(scores - top), 1)), 0)[places]
-        scores -= _ROUNDED_COUNT * (0 <= sample.levels[0] <= 1)
+        if 0 <= sample.levels[0] <= 1:
+            scores -= _ROUNDED_COUNT
+            if any(v.parameter.is_on_floor(values[v.name]) for v in space.by_column["x"].values()):
+                return -np.inf  # too narrow for a density to stand in for counts
     else:
         scores = column_log_density(space, column, values, cells)
     total = table.weights @ logsumexp(scores + (np.log(values["share"]) if log_shares is None else log_shares), axis=1)

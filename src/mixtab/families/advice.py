@@ -8,7 +8,6 @@ from mixtab.families.supports import SUPPORTS
 
 _FEW_VALUES = 12  # so few that each can be a level
 _MANY_VALUES = 30
-_MOST_TRIALS = 100
 
 
 def for_labels(n_levels: int, ordered: bool) -> Family:
@@ -37,9 +36,7 @@ def candidates(values: np.ndarray) -> list[Family]:
             names += ["gamma", "lognormal"] if lowest > 0 else hurdles
         names += ["beta"] if lowest > 0 and distinct[-1] < 1 else []
     found = [FAMILIES[name]() for name in names]
-    return (
-        [*found, Binomial(int(distinct[-1]))] if whole and lowest >= 0 and 0 < distinct[-1] <= _MOST_TRIALS else found
-    )
+    return [*found, Binomial(int(distinct[-1]))] if few and whole and lowest >= 0 and distinct[-1] > 0 else found
 
 
 def _skew(values: np.ndarray) -> float:

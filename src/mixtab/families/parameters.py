@@ -33,6 +33,9 @@ class Parameter:
         lower, upper = np.maximum(self.bounds[0], self.floor), np.minimum(self.bounds[1], self.ceiling)
         return self.vector_link or scalar_link(lower, upper, self.typical, self.scale)
 
+    def is_on_floor(self, by_cluster: np.ndarray) -> bool:
+        return bool(np.all(self.floor > 0) and (by_cluster < 1.05 * self.floor).any())
+
     def with_prior(self, prior: Prior, where: str) -> "Parameter":
         """This parameter under a user's prior. `where` names it in errors."""
         vector_priors = {"Dirichlet", "ZeroSumNormal"} & {prior.name, self.prior.name}

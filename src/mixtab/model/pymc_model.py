@@ -75,6 +75,10 @@ def draw_from_prior(space: Space, draws: int, rng: np.random.Generator) -> dict[
             continue
         parameter, drawn = variable.parameter, values[variable.name]
         arguments = _prior_arguments(variable, drawn.shape[-1])
+        if parameter.prior.name == "ZeroSumNormal":  # PyMC would take seconds to compile it
+            drawn[:] = rng.normal(0, arguments.get("sigma", 1), drawn.shape)
+            drawn -= drawn.mean(-1, keepdims=True)
+            continue
         distribution = getattr(pm, parameter.prior.name).dist(**arguments, shape=drawn.shape)
         outside = np.ones(drawn.shape, bool)
         for _ in range(_REDRAWS):

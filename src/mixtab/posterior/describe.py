@@ -58,7 +58,7 @@ def describe(
         table = encoding.read(frame)
         if encoding.weights and (found := locate_columns(frame, [encoding.weights.name], allow_absent=True)):
             table = replace(table, weights=read_weights(encoding.weights, found[encoding.weights.name]))
-    in_model = {*modelled, *(source.name for source in encoding.covariates)}
+    in_model = {*modelled, *(source.name for source in (*encoding.covariates, encoding.labels) if source)}
     descriptors, problems = [], Problems()
     for name, series in locate_columns(frame, columns).items():
         with problems.noted():

@@ -11,7 +11,7 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT = 0.01  # of the draws
 MAX_PARETO_K = 0.7
-_UNLIKE = 0.02  # two modes are different answers if they place more than this share of the rows differently
+_MISPLACED = 0.01  # the share of rows that leaving out a rival mode may be expected to misplace
 
 
 @dataclass(frozen=True)
@@ -95,10 +95,10 @@ def _search(facts: dict) -> Iterator[tuple[bool, str]]:
     if "failure" in facts:
         yield True, f"The draws are as sampled, because matching their clusters failed: {facts['failure']}."
     if "rival_gap" in facts:
-        differ = facts["rival_disagreement"]
+        differ, odds = facts["rival_disagreement"], np.exp(-facts["rival_gap"])
         yield (
-            differ > _UNLIKE,
-            f"A second mode is about {np.exp(-facts['rival_gap']):.0%} as probable and places {differ:.1%} of the rows "
+            differ * odds / (1 + odds) > _MISPLACED,
+            f"A second mode is about {odds:.0%} as probable and places {differ:.1%} of the rows "
             "differently. The results describe the better mode alone; another k may not have this ambiguity.",
         )
     elif facts.get("modes_resolved"):
@@ -121,7 +121,7 @@ def _floors(posterior: Posterior) -> Iterator[str]:
     for column, variables in posterior.space.by_column.items():
         for name, variable in variables.items():
             floor = variable.parameter.floor
-            if np.all(floor > 0) and (posterior.values[variable.name].mean(0) < 1.05 * floor).any():
+            if variable.parameter.is_on_floor(posterior.values[variable.name].mean(0)):
                 yield (
                     f"{name} of {column!r} is at its lower limit ({np.min(floor):.3g}) in some cluster, as "
                     "happens with tied values. A family for counts or labels may suit the column better."
