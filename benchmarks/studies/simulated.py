@@ -21,13 +21,13 @@ def quiet_sweep(schema, frame, k, seed, **options):
 
 
 def mixed_table(rng, n, k):
-    """Six binary columns, three counts, a normal and a gamma, with overlapping clusters; and the clusters."""
+    """Eight binary columns, three counts, a normal and a gamma, with overlapping clusters; and the clusters."""
     clusters = rng.choice(k, n, p=rng.dirichlet(np.full(k, 10)))
 
     def by_cluster(draw, *arguments):
         return draw(*arguments, k)[clusters]
 
-    columns = {f"flag{j}": ("bernoulli", rng.random(n) < by_cluster(rng.uniform, 0.1, 0.9)) for j in range(6)}
+    columns = {f"flag{j}": ("bernoulli", rng.random(n) < by_cluster(rng.uniform, 0.1, 0.9)) for j in range(8)}
     columns |= {f"count{j}": ("poisson", rng.poisson(by_cluster(rng.lognormal, 1, 0.6))) for j in range(3)}
     columns["size"] = "normal", rng.normal(by_cluster(rng.normal, 0, 1))
     columns["amount"] = "gamma", rng.gamma(3, by_cluster(rng.lognormal, 2, 0.5))
