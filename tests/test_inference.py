@@ -67,9 +67,9 @@ def corners(sizes):
 
 def test_tied_modes_are_reported_and_not_averaged():
     frame, schema = corners([100, 100, 99])
-    for method in ("nuts", "advi"):
+    for options in ({}, {"chains": 1}, {"method": "advi"}):
         with pytest.warns(mt.ConvergenceWarning, match="second mode"):
-            found = mt.Mixture(schema, 2).fit(frame, method=method, seed=1, progress=False)
+            found = mt.Mixture(schema, 2).fit(frame, **options, seed=1, progress=False)
         assert found.predict_proba().max(axis=1).min() > 0.99
 
 

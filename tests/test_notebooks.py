@@ -17,6 +17,7 @@ def pictures(notebook):
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs_quietly_and_is_stored_with_its_outputs(path, request, monkeypatch):
+    monkeypatch.delenv("PYTENSOR_FLAGS")  # as users run them; pm.sample warns of slowness without a compiler
     stored = nbformat.read(path, as_version=4)
     if "MIXTAB_DATA" in path.read_text():
         monkeypatch.setenv("MIXTAB_DATA", str(request.getfixturevalue("data_dir")))

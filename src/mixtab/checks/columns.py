@@ -15,7 +15,10 @@ def check_column(cell: Cell, clusters: np.ndarray, k: int) -> list[dict[str, Any
 
     def test(statistic: str, scope: str, observed: Any, replicated: np.ndarray, two_sided: bool = True) -> None:
         # On this scale a count has a standard deviation near 1, even a small count.
-        gaps = 2 * (np.sqrt(observed + 3 / 8) - np.sqrt(replicated + 3 / 8))
+        roots = 2 * np.sqrt(replicated + 3 / 8)
+        gaps = 2 * np.sqrt(observed + 3 / 8) - roots
+        # Averaging removes the table's own variation with the clusters drawn, so the replicates' alone bounds the rest.
+        sd = max(min(gaps.std(ddof=1), roots.std(ddof=1)), 0.5)
         gap = (np.mean(observed) - replicated.mean()) / n_seen
         rows.append(
             {
@@ -26,7 +29,7 @@ def check_column(cell: Cell, clusters: np.ndarray, k: int) -> list[dict[str, Any
                 "observed": np.mean(observed) / n_seen,
                 "replicated": replicated.mean() / n_seen,
                 "misfit": abs(gap) if two_sided else max(gap, 0.0),
-                "z": gaps.mean() / max(gaps.std(ddof=1), 0.5),
+                "z": gaps.mean() / sd,
                 "two_sided": two_sided,
             }
         )

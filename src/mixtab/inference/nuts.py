@@ -61,6 +61,8 @@ def fit_nuts(job: Job, draws: int, chains: int, tune: int, target_accept: float)
     settings = Settings(draws, tune, target_accept, _MAX_DEPTH, thin=1 + (job.space.size > _MANY_PARAMETERS))
     starts = [peak.whitening.pruned() for peak in peaks if peak.log_mass > peaks[0].log_mass - _COMPETITIVE]
     result = _run(job, [starts[chain % len(starts)] for chain in range(chains)], settings, job.progress.part(0.3, 0.9))
+    if chains == 1:  # it cannot disagree with itself
+        result = replace(result, facts={**result.facts, **rival_facts(job, peaks)})
     # Short runs cannot pass the thresholds, and spare clusters leave nothing definite to converge to.
     if result.mixing is None or chains * draws < 2.5 * MIN_ESS or _is_sound(result) or _has_spares(job, result):
         return result
