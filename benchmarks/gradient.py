@@ -30,10 +30,10 @@ def _at_mode(schema, table, seed):
 
 def _in_sampler(space, whitening, seed, cores):
     """Wall time by gradient. Tuning is off the count and kept short, so this errs on the high side."""
-    job, settings = Job(space, np.random.default_rng(seed), cores), chains.Settings(4000, 50, 0.75, 7)
+    job, settings = Job(space, np.random.default_rng(seed), cores), chains.Settings(2000, 30, 0.75, 7)
     _ = job.density
     started = time.perf_counter()
-    drawn = chains.sample(job, [whitening] * 2, settings, Progress())
+    drawn = chains.sample(job, [whitening] * 4, settings, Progress())
     return (time.perf_counter() - started) / drawn.statistics["n_steps"].sum() * 1e6
 
 

@@ -7,7 +7,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from mixtab.data.encoding import Column
 from mixtab.errors import DataError, SchemaError
@@ -147,7 +146,13 @@ class Space:
         shares = values[self.baseline.name][:, None]
         if self.coefficient is None:
             return np.broadcast_to(shares, (len(shares), len(design), self.k))
-        return softmax(np.log(shares) + self.problem.standardise(design) @ values[COEFFICIENT], axis=-1)
+        # Rows go on the last axis meanwhile, since NumPy is slow along a short one.
+        odds = values[COEFFICIENT].mT @ self.problem.standardise(design).mT
+        odds += np.log(shares).mT
+        odds -= odds.max(1, keepdims=True)
+        np.exp(odds, out=odds)
+        odds /= odds.sum(1, keepdims=True)
+        return odds.mT
 
     @cached_property
     def colours(self) -> np.ndarray:

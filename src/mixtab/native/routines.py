@@ -13,6 +13,8 @@ from typing import Annotated, Any
 import numba as nb
 import numpy as np
 from llvmlite import ir
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
 Floats = Annotated[np.ndarray, nb.float64[::1]]
@@ -26,6 +28,17 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, 
 helper = nb.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
 
 
+class _Cache(FunctionCache):
+    """numba's disk cache, less the quarter of a second in which it first imports its whole compiler.
+
+    Routines use none of numba's run-time, so their machine code needs nothing from it.
+    """
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target_context)
+
+
 class Routine:
     """Decorator. The function is compiled, or read from numba's cache, when it is first needed."""
 
@@ -35,7 +48,10 @@ class Routine:
 
     @cached_property
     def compiled(self) -> Any:
-        return nb.cfunc(self._signature, cache=True, **_OPTIONS)(self._function)
+        compiled = CFunc(self._function, (self._signature.args, self._signature.return_type), {}, dict(_OPTIONS))
+        compiled._cache = _Cache(self._function)
+        compiled.compile()
+        return compiled
 
     def bind(self, record: Any, *keep_alive: object) -> "Call":
         return Call(self.compiled.ctypes, record, keep_alive)

@@ -27,7 +27,7 @@ def mean_shares(space: Space, values: dict[str, np.ndarray]) -> np.ndarray:
         (sample := table.sample(_SHARE_ROWS, np.random.default_rng(0))).design, axis=0, return_inverse=True
     )
     weights = np.bincount(places, sample.weights) / sample.weights.sum()
-    step = max(500_000 // (len(designs) * space.k), 1)
+    step = max(100_000 // (len(designs) * space.k), 1)
     needed = {name: values[name] for name in (space.baseline.name, space.coefficient.name)}
     return np.concatenate(
         [
