@@ -6,6 +6,7 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special
 
 import mixtab as mt
 from mixtab.families.priors import UNCOMPILED
@@ -49,6 +50,42 @@ def test_a_tape_gives_what_numpy_does(steps, size):
 
     point = np.random.default_rng(size).normal(size=size)
     np.testing.assert_allclose(run(formula, point)[0], evaluate(formula, point), rtol=1e-8, atol=1e-10)
+
+
+SIZES = np.geomspace(1e-300, 1e300, 1201)
+NEAR_ONE = 1 + np.concatenate([-np.geomspace(1e-15, 0.9, 99), np.geomspace(1e-15, 20, 99)])
+EXPONENTS = np.concatenate([np.linspace(-700, 700, 1001), NEAR_ONE - 1])
+
+
+@pytest.mark.parametrize(
+    ("formula", "value", "slope", "points", "slack"),
+    [
+        (pt.exp, np.exp, np.exp, EXPONENTS, 0),
+        (pt.log, np.log, np.reciprocal, np.append(SIZES, NEAR_ONE), 0),
+        (pt.log1p, np.log1p, lambda x: 1 / (1 + x), np.append(SIZES, NEAR_ONE - 1), 0),
+        (pt.softplus, lambda x: np.logaddexp(0, x), special.expit, EXPONENTS, 0),
+        (pt.sigmoid, special.expit, lambda x: special.expit(x) * special.expit(-x), EXPONENTS, 0),
+        (pt.gammaln, special.gammaln, special.digamma, np.append(SIZES, NEAR_ONE), 1e-13),  # these two cross zero
+    ],
+)
+def test_functions_keep_their_digits_over_their_whole_range(formula, value, slope, points, slack):
+    np.testing.assert_allclose(run(formula, points), [value(points), slope(points)], rtol=1e-13, atol=slack)
+
+
+@pytest.mark.parametrize("formula", [pt.exp, pt.log, pt.log1p, pt.softplus, pt.sigmoid])
+def test_functions_at_and_beyond_their_edges(formula):
+    points = np.array([-np.inf, -1e9, -800, -2, -1, -0.0, 0, 800, 1e9, np.inf, np.nan])
+    np.testing.assert_allclose(run(formula, points)[0], evaluate(formula, points), rtol=1e-13)
+
+
+@given(st.integers(1, 90), st.integers(1, 9))
+def test_a_table_by_value_and_cluster_has_the_right_gradient(n_values, k):
+    rng = np.random.default_rng([n_values, k])
+    values, point = rng.choice(n_values + 3, (n_values, 1), replace=False) * 1.0, rng.uniform(1, 2, k)
+    found, gradient = run(lambda x: pt.gammaln(values + x) * x - values / x, point)
+    np.testing.assert_allclose(found, special.gammaln(values + point) * point - values / point, atol=1e-12)
+    expected = special.digamma(values + point) * point + special.gammaln(values + point) + values / point**2
+    np.testing.assert_allclose(gradient, expected.sum(0), atol=1e-10)
 
 
 def test_probabilities_near_one_keep_their_digits():

@@ -8,7 +8,22 @@ so that the processor has independent sums to work on.
 import math
 from typing import NamedTuple
 
-from mixtab.native.lanes import LANES, add, add_scaled, at, broadcast, exp, larger, largest, load, scale, store, total
+from mixtab.native.functions import exp_in_range
+from mixtab.native.lanes import (
+    LANES,
+    add,
+    add_scaled,
+    at,
+    broadcast,
+    lanewise,
+    larger,
+    largest,
+    load,
+    maximum,
+    scale,
+    store,
+    total,
+)
 from mixtab.native.routines import Count, Floats, Ints, Routine, Slots, helper, unpack
 
 TILE = 8
@@ -17,6 +32,9 @@ GRADIENT = 0  # fill `gradient`
 PREDICT = 1  # fill `log_likelihood` and `membership`
 GIVEN = 2  # fill `gradient` as if the memberships were those in `membership`
 FROZEN = 3  # keep the memberships behind `gradient`: the objective of an M-step, with no pass over the rows
+
+# It stops at exp(-300), so that products never turn denormal.
+_exp_below = lanewise(lambda score, top: exp_in_range(maximum(-300, score - top)))
 
 
 class Rows(NamedTuple):
@@ -88,7 +106,7 @@ def _exponentiate(scores: Floats, start: int, width: int) -> tuple[float, float]
         best = larger(best, load(scores, start + lane))
     top, summed = largest(best), broadcast(0.0)
     for lane in range(0, width, LANES):
-        powers = exp(add(load(scores, start + lane), broadcast(-top)))
+        powers = _exp_below(load(scores, start + lane), top)
         store(scores, start + lane, powers)
         summed = add(summed, powers)
     return top, total(summed)

@@ -12,7 +12,8 @@ from mixtab.model.formulas import Formula
 from mixtab.model.scores import Layout, Scores
 from mixtab.model.space import COEFFICIENT, Space, stacked
 from mixtab.native.machine import LOG
-from mixtab.native.tape import ZERO, Program, Tape, Traced, Value
+from mixtab.native.schedule import Program
+from mixtab.native.tape import ZERO, Tape, Traced, Value
 from mixtab.native.tracing import evaluate
 
 _RULED_OUT = -1e30

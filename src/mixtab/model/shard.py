@@ -8,6 +8,7 @@ from mixtab.model.kernel import GRADIENT, PREDICT, TILE, Rows, pass_over_rows
 from mixtab.model.recording import Recording
 from mixtab.native.machine import backward, forward
 from mixtab.native.routines import Floats, Floats2, Ints, Ints2, Routine, Slots, run, unpack
+from mixtab.native.schedule import aligned_zeros
 
 
 class Controls(NamedTuple):
@@ -105,7 +106,7 @@ class Shard:
         self._recording, self._k, self._controls = recording, k, controls
         machine = recording.program.machine()
         slots = np.concatenate([layout.slots.ravel() for layout in recording.layouts])
-        factors, factor_gradient = _aligned_zeros(len(slots)), _aligned_zeros(len(slots))
+        factors, factor_gradient = aligned_zeros(len(slots)), aligned_zeros(len(slots))
         self.kernels, start = [], 0
         for i, layout in enumerate(recording.layouts):
             span, (_, width), n_padded = (
@@ -117,7 +118,7 @@ class Shard:
             rows = Rows(
                 controls.modes[i:], layout.statistics.shape[1], layout.codes.shape[1], layout.statistics.ravel(),
                 layout.codes.ravel(), layout.weights, np.where(np.arange(width) < k, 0, -np.inf), factors[span],
-                factor_gradient[span], _aligned_zeros(TILE * width), np.zeros(n_padded), np.zeros(n_padded * width),
+                factor_gradient[span], aligned_zeros(TILE * width), np.zeros(n_padded), np.zeros(n_padded * width),
             )  # fmt: skip
             self.kernels.append(pass_over_rows.bind(rows))
         tape = forward.bind(machine), backward.bind(machine)
@@ -153,9 +154,3 @@ class Shard:
             job.log_likelihood[:] += self._recording.layouts[0].offsets
         membership = self._by_row(job.membership)
         return Prediction(job.log_likelihood, membership if each_draw else membership[0] / len(points), job.log_prior)
-
-
-def _aligned_zeros(size: int) -> np.ndarray:
-    """Starts on a cache line, so that no vector straddles two."""
-    spare = np.zeros(size + 16)
-    return spare[-spare.ctypes.data // 8 % 8 :][:size]

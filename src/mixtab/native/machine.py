@@ -1,4 +1,4 @@
-"""Runs a tape of scalar operations forwards for its values and backwards for their gradient."""
+"""Runs a tape, four slots at a time: forwards for its values and backwards for their gradient."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,13 +7,31 @@ import numba as nb
 from llvmlite import binding
 from numba.extending import get_cython_function_address
 
+from mixtab.native import functions
+from mixtab.native.lanes import (
+    LANES,
+    add,
+    at,
+    broadcast,
+    gather,
+    lanewise,
+    load,
+    scale,
+    scatter_add,
+    store,
+    total,
+    where,
+)
 from mixtab.native.routines import Floats, Ints2, Routine, Slots, helper, unpack
 
-# Operations from LESS on have no gradient.
+# After MULTIPLY only the left operand has a gradient, from POWER on slots go one at a time, and from LESS on
+# there is no gradient at all.
 (
-    CONSTANT, INPUT, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, WHEN, EXP, EXPM1, LOG, LOG1P, SOFTPLUS, SIGMOID,
-    LOG_GAMMA, ERF, ERFC, ERFCX, I0E, SIN, COS, ARCTAN, ABSOLUTE, LESS, EQUAL,
+    CONSTANT, INPUT, ADD, SUBTRACT, MULTIPLY, RECIPROCAL, WHEN, EXP, LOG, LOG1P, SOFTPLUS, SIGMOID, LOG_GAMMA,
+    POWER, EXPM1, ERF, ERFC, ERFCX, I0E, SIN, COS, ARCTAN, ABSOLUTE, LESS, EQUAL,
 ) = range(25)  # fmt: skip
+
+SAME, ADJACENT, SCATTERED = range(3)  # how an operand's slots lie along a run
 
 
 def _from_scipy(name: str) -> Any:
@@ -24,166 +42,130 @@ def _from_scipy(name: str) -> Any:
 _erfcx, _i0e, _i1e = _from_scipy("__pyx_fuse_1erfcx"), _from_scipy("i0e"), _from_scipy("i1e")
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
+_exp, _log, _log1p = lanewise(functions.exp, 2), lanewise(functions.log, 2), lanewise(functions.log1p, 2)
+_softplus, _sigmoid = lanewise(functions.softplus, 2), lanewise(functions.sigmoid, 2)
+_log_gamma = lanewise(functions.log_gamma, 2)
+_reciprocal = lanewise(lambda x: (1 / x, -1 * (1 / x) * (1 / x)), 2)
+_when = lanewise(lambda x, y: (where(y.equals(0), 0, x), where(y.equals(0), 0, 1)), 2)
+_subtract = lanewise(lambda x, y: x - y)
+# A zero adjoint stays zero through a branch that is not finite.
+_carry = lanewise(lambda adjoint, slope: where(adjoint.equals(0), 0, adjoint * slope))
+
 
 class Machine(NamedTuple):
-    runs: Ints2  # operation, first slot, end: each slot's value comes from the slots `left` and `right`
+    # Operation, first slot and end; then for the left and the right operand, its pattern and whether it is constant.
+    runs: Ints2
     left: Slots
     right: Slots
     values: Floats
+    slopes: Floats  # by the left operand, for the operations after MULTIPLY
     adjoints: Floats
 
 
 @helper
-def _digamma(x: float) -> float:
-    if not x > 0:
-        return math.nan
-    shift = 0.0
-    while x < 10:
-        shift += (2 * x + 1) / (x * (x + 1))
-        x += 2
-    r = 1 / (x * x)
-    return math.log(x) - 0.5 / x - r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r * (1 / 240 - r / 132)))) - shift
+def _fetch(array: Floats, slots: Slots, pattern: int, first: int, start: int, i: int) -> Any:
+    """The operand for four slots from `i`, in a run whose slot `start` has its operand at `first`."""
+    if pattern == ADJACENT:
+        return load(array, first + i - start)
+    return broadcast(at(array, first)) if pattern == SAME else gather(array, slots, i)
 
 
 @helper
-def _log_gamma(x: float) -> float:
-    """Stirling's series after shifting the argument up, at a third of the cost of libm's."""
-    if not x > 0:
-        return math.lgamma(x)
-    product = 1.0
-    while x < 10:
-        product *= x * (x + 1)
-        x += 2
-    r = 1 / (x * x)
-    series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r / 1188)))) / x
-    return (x - 0.5) * math.log(x) - x + 0.9189385332046727 + series - (math.log(product) if product != 1 else 0.0)
-
-
-@helper
-def _value(operation: int, x: float, y: float) -> float:
-    if operation == DIVIDE:
-        return x / y
-    if operation == POWER:
-        return x**y
-    if operation == WHEN:
-        return x if y != 0 else 0.0
-    if operation == EXP:
-        return math.exp(x)
-    if operation == EXPM1:
-        return math.expm1(x)
-    if operation == LOG:
-        return math.log(x)
-    if operation == LOG1P:
-        return math.log1p(x)
-    if operation == SOFTPLUS:
-        return x if x > 36 else math.log(1 + math.exp(x)) if x > -5 else math.log1p(math.exp(x))
-    if operation == SIGMOID:
-        return 1 / (1 + math.exp(-x))
+def _four_at_once(operation: int, x: Any, y: Any) -> Any:
     if operation == LOG_GAMMA:
         return _log_gamma(x)
-    if operation == ERF:
-        return math.erf(x)
-    if operation == ERFC:
-        return math.erfc(x)
-    if operation == ERFCX:
-        return _erfcx(x, 0)
-    if operation == I0E:
-        return _i0e(x, 0)
-    if operation == SIN:
-        return math.sin(x)
-    if operation == COS:
-        return math.cos(x)
-    if operation == ARCTAN:
-        return math.atan(x)
-    if operation == ABSOLUTE:
-        return abs(x)
-    return 1.0 if (x < y if operation == LESS else x == y) else 0.0
+    if operation == LOG1P:
+        return _log1p(x)
+    if operation == SOFTPLUS:
+        return _softplus(x)
+    if operation == EXP:
+        return _exp(x)
+    if operation == LOG:
+        return _log(x)
+    if operation == SIGMOID:
+        return _sigmoid(x)
+    return _reciprocal(x) if operation == RECIPROCAL else _when(x, y)
 
 
 @helper
-def _slopes(operation: int, x: float, y: float, value: float) -> tuple[float, float]:
-    if operation == DIVIDE:
-        return 1 / y, -value / y
+def _one_at_a_time(operation: int, x: float, y: float) -> tuple[float, float]:
     if operation == POWER:
-        return y * x ** (y - 1), value * math.log(x) if x > 0 else 0.0
-    if operation == WHEN:
-        slope = 1.0 if y != 0 else 0.0
-    elif operation == EXP:
-        slope = value
-    elif operation == EXPM1:
-        slope = value + 1
-    elif operation == LOG:
-        slope = 1 / x
-    elif operation == LOG1P:
-        slope = 1 / (1 + x)
-    elif operation == SOFTPLUS:
-        slope = math.exp(x - value)
-    elif operation == SIGMOID:
-        slope = value * (1 - value)
-    elif operation == LOG_GAMMA:
-        slope = _digamma(x)
-    elif operation == ERF:
-        slope = _ERF_SLOPE * math.exp(-x * x)
-    elif operation == ERFC:
-        slope = -_ERF_SLOPE * math.exp(-x * x)
-    elif operation == ERFCX:
-        slope = 2 * x * value - _ERF_SLOPE
-    elif operation == I0E:
-        slope = _i1e(x, 0) - math.copysign(value, x)
-    elif operation == SIN:
-        slope = math.cos(x)
-    elif operation == COS:
-        slope = -math.sin(x)
-    elif operation == ARCTAN:
-        slope = 1 / (1 + x * x)
-    else:
-        slope = math.copysign(1.0, x)
-    return slope, 0.0
+        return x**y, y * x ** (y - 1)
+    if operation == EXPM1:
+        value = math.expm1(x)
+        return value, value + 1
+    if operation == ERF:
+        return math.erf(x), _ERF_SLOPE * math.exp(-x * x)
+    if operation == ERFC:
+        return math.erfc(x), -_ERF_SLOPE * math.exp(-x * x)
+    if operation == ERFCX:
+        value = _erfcx(x, 0)
+        return value, 2 * x * value - _ERF_SLOPE
+    if operation == I0E:
+        value = _i0e(x, 0)
+        return value, _i1e(x, 0) - math.copysign(value, x)
+    if operation == SIN:
+        return math.sin(x), math.cos(x)
+    if operation == COS:
+        return math.cos(x), -math.sin(x)
+    if operation == ARCTAN:
+        return math.atan(x), 1 / (1 + x * x)
+    if operation == ABSOLUTE:
+        return abs(x), math.copysign(1.0, x)
+    return (1.0 if (x < y if operation == LESS else x == y) else 0.0), 0.0
 
 
 @Routine
 def forward(address: int) -> float:
-    runs, left, right, values, _ = unpack(address, Machine)
+    runs, left, right, values, slopes, _ = unpack(address, Machine)
     for r in range(len(runs)):
-        operation, slots = runs[r, 0], range(nb.uint64(runs[r, 1]), nb.uint64(runs[r, 2]))
-        if operation == ADD:
-            for i in slots:
-                values[i] = values[left[i]] + values[right[i]]
-        elif operation == SUBTRACT:
-            for i in slots:
-                values[i] = values[left[i]] - values[right[i]]
-        elif operation == MULTIPLY:
-            for i in slots:
-                values[i] = values[left[i]] * values[right[i]]
-        else:
-            for i in slots:
-                values[i] = _value(operation, values[left[i]], values[right[i]])
+        operation, start, end, left_pattern, right_pattern = runs[r, 0], runs[r, 1], runs[r, 2], runs[r, 3], runs[r, 5]
+        if operation >= POWER:
+            for i in range(start, end):
+                values[i], slopes[i] = _one_at_a_time(operation, values[left[i]], values[right[i]])
+            continue
+        a, b = at(left, start), at(right, start)
+        for i in range(start, end, LANES):
+            x, y = _fetch(values, left, left_pattern, a, start, i), _fetch(values, right, right_pattern, b, start, i)
+            if operation == MULTIPLY:
+                value = scale(x, y)
+            elif operation == ADD:
+                value = add(x, y)
+            elif operation == SUBTRACT:
+                value = _subtract(x, y)
+            else:
+                value, slope = _four_at_once(operation, x, y)
+                store(slopes, i, slope)
+            store(values, i, value)
     return 0.0
 
 
 @Routine
 def backward(address: int) -> float:
-    """Carry the adjoints back to the inputs. A zero adjoint stays zero through a branch that is not finite."""
-    runs, left, right, values, adjoints = unpack(address, Machine)
+    """Carry the adjoints back to the inputs."""
+    runs, left, right, values, slopes, adjoints = unpack(address, Machine)
     for r in range(len(runs) - 1, -1, -1):
-        operation, slots = runs[r, 0], range(nb.uint64(runs[r, 1]), nb.uint64(runs[r, 2]))
-        if operation <= SUBTRACT:
-            sign = 1.0 if operation == ADD else -1.0
-            for i in slots:
-                adjoint = adjoints[i]
-                adjoints[left[i]] += adjoint
-                adjoints[right[i]] += sign * adjoint
-        elif operation == MULTIPLY:
-            for i in slots:
-                adjoint, a, b = adjoints[i], left[i], right[i]
-                if adjoint != 0:
-                    adjoints[a] += adjoint * values[b]
-                    adjoints[b] += adjoint * values[a]
-        elif operation < LESS:
-            for i in slots:
-                adjoint, a, b = adjoints[i], left[i], right[i]
-                if adjoint != 0:
-                    by_left, by_right = _slopes(operation, values[a], values[b], values[i])
-                    adjoints[a] += adjoint * by_left
-                    adjoints[b] += adjoint * by_right
+        operation, start, end = runs[r, 0], runs[r, 1], runs[r, 2]
+        for side in range(2 if operation <= MULTIPLY else 1 if operation < LESS else 0):
+            pattern, is_constant, other_pattern = runs[r, 3 + 2 * side], runs[r, 4 + 2 * side], runs[r, 5 - 2 * side]
+            if is_constant:
+                continue
+            slots, others = (right, left) if side else (left, right)
+            first, other, summed = at(slots, start), at(others, start), broadcast(0.0)
+            sign = -1.0 if side and operation == SUBTRACT else 1.0
+            for i in range(start, end, LANES):
+                if operation < MULTIPLY:
+                    carried = scale(sign, load(adjoints, i))
+                elif operation == MULTIPLY:
+                    carried = _carry(load(adjoints, i), _fetch(values, others, other_pattern, other, start, i))
+                else:
+                    carried = _carry(load(adjoints, i), load(slopes, i))
+                if pattern == ADJACENT:
+                    store(adjoints, first + i - start, add(load(adjoints, first + i - start), carried))
+                elif pattern == SAME:
+                    summed = add(summed, carried)
+                else:
+                    scatter_add(adjoints, slots, i, carried)
+            if pattern == SAME:
+                adjoints[first] += total(summed)
     return 0.0

@@ -1,12 +1,12 @@
-"""Records scalar operations on arrays of slots, and schedules them for the machine."""
+"""Records scalar operations on arrays of slots."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from mixtab.native import machine as op
+from mixtab.native.schedule import Program, schedule
 
 ZERO, ONE = 0, 1  # the slots of these constants
 _WORTH_MERGING = 48  # in smaller arrays, looking for repeats costs more than it saves
@@ -20,23 +20,6 @@ class Traced:
 
 
 type Value = Traced | np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class Program:
-    """A scheduled tape. Its inputs are the first slots."""
-
-    runs: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
-    constants: np.ndarray
-    outputs: list[np.ndarray]
-
-    def machine(self) -> op.Machine:
-        """A machine with its own memory, for one thread."""
-        values = np.zeros(len(self.left))
-        values[: len(self.constants)] = self.constants
-        return op.Machine(self.runs, self.left, self.right, values, np.zeros_like(values))
 
 
 class Tape:
@@ -71,6 +54,8 @@ class Tape:
         if a.shape != b.shape:
             zeros = np.zeros(np.broadcast_shapes(a.shape, b.shape), np.int32)
             a, b = a + zeros, b + zeros
+        if a.ndim > 1 and len(a) > a.shape[-1]:  # the machine is fastest along long rows of adjacent slots
+            return Traced(self._simplified(operation, a.T.ravel(), b.T.ravel()).reshape(a.T.shape).T)
         return Traced(self._simplified(operation, a.ravel(), b.ravel()).reshape(a.shape))
 
     def _simplified(self, operation: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -85,11 +70,7 @@ class Tape:
     def _known_results(self, operation: int, a: np.ndarray, b: np.ndarray) -> np.ndarray | None:
         if operation in (op.LOG, op.LOG1P):
             return self._known_logarithms(operation, a)
-        if (
-            operation not in (op.ADD, op.SUBTRACT, op.MULTIPLY, op.DIVIDE, op.WHEN)
-            or not a.size
-            or min(a.min(), b.min()) > ONE
-        ):
+        if operation not in (op.ADD, op.SUBTRACT, op.MULTIPLY, op.WHEN) or not a.size or min(a.min(), b.min()) > ONE:
             return None
         if operation == op.ADD:
             known = np.where(a == ZERO, b, np.where(b == ZERO, a, -1))
@@ -146,30 +127,8 @@ class Tape:
         return np.arange(new.start, new.stop, dtype=np.int32)
 
     def schedule(self, outputs: list[np.ndarray]) -> Program:
-        """Keep what the outputs need, and order it so that like operations of all columns run as one loop."""
-        operation, depth = self._operation[: self._size], self._depth[: self._size]
-        stage = depth.astype(np.int64) * 32 + np.where(operation == op.INPUT, -1, operation)
-        order = np.argsort(stage, kind="stable")
-        needed = operation == op.INPUT
-        for slots in outputs:
-            needed[slots] = True
-        needed[ZERO] = True
-        for level in np.split(order, np.flatnonzero(np.diff(depth[order])) + 1)[:0:-1]:
-            live = level[needed[level]]
-            needed[self._left[live]] = needed[self._right[live]] = True
-        order = order[needed[order]]
-        position = np.zeros(self._size, np.uint32)
-        position[order] = np.arange(len(order))
-
-        numbers = np.zeros(self._size)
+        used, numbers = slice(self._size), np.zeros(self._size)
         for slots, values in self._constants:
             numbers[slots] = values
-        edges = [*(np.flatnonzero(np.diff(stage[order])) + 1), len(order)]
-        runs = [(operation[order[start]], start, stop) for start, stop in pairwise(edges) if depth[order[start]]]
-        return Program(
-            np.array(runs, np.int64).reshape(-1, 3),
-            position[self._left[order]],
-            position[self._right[order]],
-            numbers[order[depth[order] == 0]],
-            [position[slots] for slots in outputs],
-        )
+        operands = np.array([self._left[used], self._right[used]])
+        return schedule(self._operation[used], operands, self._depth[used], numbers, outputs)

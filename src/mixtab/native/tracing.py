@@ -17,7 +17,7 @@ from mixtab.native import machine as op
 from mixtab.native.tape import Traced, Value
 
 _DIRECT = {
-    "Sub": op.SUBTRACT, "TrueDiv": op.DIVIDE, "Exp": op.EXP, "Expm1": op.EXPM1, "Log": op.LOG, "Log1p": op.LOG1P,
+    "Sub": op.SUBTRACT, "Reciprocal": op.RECIPROCAL, "Exp": op.EXP, "Expm1": op.EXPM1, "Log": op.LOG, "Log1p": op.LOG1P,
     "Softplus": op.SOFTPLUS, "Sigmoid": op.SIGMOID, "GammaLn": op.LOG_GAMMA, "Erf": op.ERF, "Erfc": op.ERFC,
     "Erfcx": op.ERFCX, "I0e": op.I0E, "Sin": op.SIN, "Cos": op.COS, "ArcTan": op.ARCTAN, "Abs": op.ABSOLUTE,
     "LT": op.LESS, "EQ": op.EQUAL, "Add": op.ADD, "Mul": op.MULTIPLY, "AND": op.MULTIPLY, "Pow": op.POWER,
@@ -28,7 +28,7 @@ _COMPOSED: dict[str, Callable[..., Value]] = {
     "Neg": lambda f, x: f("Sub", 0.0, x),
     "Sqr": lambda f, x: f("Mul", x, x),
     "Sqrt": lambda f, x: f("Pow", x, 0.5),
-    "Reciprocal": lambda f, x: f("TrueDiv", 1.0, x),
+    "TrueDiv": lambda f, x, y: f("Mul", x, f("Reciprocal", y) if isinstance(y, Traced) else 1 / np.asarray(y, float)),
     "Identity": lambda f, x: x,
     "Cast": lambda f, x: x,
     "Invert": lambda f, x: f("EQ", x, 0.0),
@@ -173,7 +173,8 @@ class _Interpreter:
         if isinstance(operation, CAReduce):
             return [self.reduce(type(operation.scalar_op).__name__, first, operation.axis)]
         if name == "CumOp" and operation.mode == "add":
-            return [self._running_total(first, operation.axis)]
+            totals = self._running_total(np.moveaxis(_array(first), operation.axis, 0))
+            return [Traced(np.moveaxis(totals, 0, operation.axis))]
         raise _unsupported(name)
 
     def _elementwise(self, node: Apply, inputs: list[Any], traced: bool) -> Value:
@@ -191,7 +192,9 @@ class _Interpreter:
     def _scalar(self, name: str, *inputs: Any) -> Any:
         if name == "Switch":
             return self._switch(*inputs)
-        if name == "Pow" and not isinstance(inputs[1], Traced) and np.all(inputs[1] == 2):
+        if name == "Pow" and isinstance(inputs[1], Traced):
+            return self._scalar("Exp", self._scalar("Mul", inputs[1], self._scalar("Log", inputs[0])))
+        if name == "Pow" and np.all(inputs[1] == 2):
             return self._scalar("Sqr", inputs[0])
         if name in _COMPOSED:
             return _COMPOSED[name](self._scalar, *inputs)
@@ -223,11 +226,13 @@ class _Interpreter:
             slots = np.concatenate([paired.slots, slots[2 * half :]])
         return Traced(slots[0, ...])
 
-    def _running_total(self, value: Any, axis: int) -> Value:
-        slots = np.moveaxis(value.slots, axis, 0).copy()
-        for i in range(1, len(slots)):
-            slots[i] = self.tape.apply(op.ADD, Traced(slots[i - 1, ...]), Traced(slots[i, ...])).slots
-        return Traced(np.moveaxis(slots, 0, axis))
+    def _running_total(self, slots: np.ndarray) -> np.ndarray:
+        """Along the first axis, from the totals of pairs, so that no long chain of sums waits on itself."""
+        totals = slots.copy()
+        if len(slots) > 1:
+            totals[1::2] = self._running_total(self.tape.apply(op.ADD, Traced(slots[:-1:2]), Traced(slots[1::2])).slots)
+            totals[2::2] = self.tape.apply(op.ADD, Traced(totals[1:-1:2]), Traced(slots[2::2])).slots
+        return totals
 
 
 def _perform(node: Apply, inputs: list[Any]) -> list[Any]:

@@ -1,0 +1,99 @@
+"""The functions that densities spend their time in, on four numbers at once and to about 1e-14.
+
+The public ones return the value and the slope, which share most of their work.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from mixtab.native.lanes import DOUBLES, INTEGERS, LANES, Lanes, maximum, where
+
+_LOG_2 = math.log(2)
+_MANTISSA = 52  # bits
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
+
+
+def _polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
+    """Lowest power first. Neighbours are joined in pairs (Estrin), so that few steps wait for each other."""
+    if len(coefficients) == 1:
+        return coefficients[0]
+    pairs = [low + high * x for low, high in zip(coefficients[::2], coefficients[1::2], strict=False)]
+    return _polynomial(x * x, [*pairs, *coefficients[2 * len(pairs) :]])
+
+
+def _whole(number: int) -> Any:
+    return INTEGERS([number] * LANES)
+
+
+def exp_in_range(x: Any) -> Any:
+    """For numbers between -708 and 709."""
+    builder, rounder = x.builder, 1.5 * 2**_MANTISSA + 1023  # adding it leaves the biased exponent in the low bits
+    shifted = x * (1 / _LOG_2) + rounder
+    power = builder.shl(builder.bitcast(shifted.code, INTEGERS), _whole(_MANTISSA))
+    series = _polynomial(x - (shifted - rounder) * _LOG_2, [1 / math.factorial(n) for n in range(12)])
+    return series * Lanes(builder, builder.bitcast(power, DOUBLES))
+
+
+def _exp_or_zero(x: Any) -> Any:
+    return where(x < -708, 0, exp_in_range(maximum(-708, x)))
+
+
+def _log_of_positive(x: Any) -> Any:
+    """Splits x into a power of two and a number within a factor of root two from 1."""
+    builder, (one, root_half) = x.builder, np.array([1, 0.5**0.5]).view(np.int64).tolist()
+    bits = builder.add(builder.bitcast(x.code, INTEGERS), _whole(one - root_half))
+    biased = builder.trunc(builder.lshr(bits, _whole(_MANTISSA)), ir.VectorType(ir.IntType(32), LANES))
+    mantissa = builder.add(builder.and_(bits, _whole(2**_MANTISSA - 1)), _whole(root_half))
+    exponent: Any = Lanes(builder, builder.sitofp(biased, DOUBLES))
+    near_one: Any = Lanes(builder, builder.bitcast(mantissa, DOUBLES))
+    ratio = (near_one - 1) * (1 / (near_one + 1))
+    return (exponent - 1023) * _LOG_2 + ratio * _polynomial(ratio * ratio, [2 / n for n in range(1, 21, 2)])
+
+
+def exp(x: Any) -> tuple[Any, Any]:
+    value = where(x > 709, math.inf, _exp_or_zero(x))
+    return value, value
+
+
+def log(x: Any) -> tuple[Any, Any]:
+    """Numbers below 2e-308 count as zero."""
+    finite = where(x < math.inf, _log_of_positive(x), x)
+    return where(x < 0, math.nan, where(x < np.finfo(float).tiny, -math.inf, finite)), 1 / x
+
+
+def log1p(x: Any) -> tuple[Any, Any]:
+    rounded = 1 + x
+    value, slope = log(rounded)
+    lost = (x - (rounded - 1)) * slope
+    return value + where(lost < 1, lost, 0), slope
+
+
+def softplus(x: Any) -> tuple[Any, Any]:
+    small = _exp_or_zero(where(x > 0, 0 - x, x))
+    value, slope = log1p(small)
+    return where(x > 0, x + value, value), where(x > 0, slope, small * slope)
+
+
+def sigmoid(x: Any) -> tuple[Any, Any]:
+    small = _exp_or_zero(where(x > 0, 0 - x, x))
+    large = 1 / (1 + small)
+    return where(x > 0, large, small * large), small * large * large
+
+
+def log_gamma(x: Any) -> tuple[Any, Any]:
+    """Stirling's series, after dividing x(x + 1)...(x + 7) out of small numbers. NaN below zero."""
+    is_small, ends = x < 8, x * (x + 7)
+    outer, inner = ends * (ends + 12), (ends + 6) * (ends + 10)
+    log_product, per_product = log(where(is_small, where(x < 0, math.nan, outer * inner), 1))
+    product_slope = where(is_small, (2 * x + 7) * ((2 * ends + 12) * inner + (2 * ends + 16) * outer), 0)
+
+    x = where(is_small, x + 8, x)
+    log_x, per_x = _log_of_positive(x), 1 / x
+    square = per_x * per_x
+    value = (x - 0.5) * log_x - x + math.log(2 * math.pi) / 2 + per_x * _polynomial(square, _STIRLING)
+    slope = log_x - 0.5 * per_x - square * _polynomial(square, [(2 * n + 1) * c for n, c in enumerate(_STIRLING)])
+    return value - log_product, slope - product_slope * per_product
