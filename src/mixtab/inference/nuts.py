@@ -12,7 +12,7 @@ from mixtab.inference.whitening import Whitening
 from mixtab.posterior.convergence import rhat_and_ess
 from mixtab.posterior.diagnostics import MAX_DIVERGENT, MAX_RHAT, MIN_ESS
 from mixtab.posterior.draws import Draws, evenly
-from mixtab.posterior.membership import disagreement, find_spares, mean_membership
+from mixtab.posterior.membership import disagreement, find_spares, mean_membership, mean_shares
 from mixtab.posterior.quantities import quantities, side_by_side
 from mixtab.posterior.relabel import order_by_share, relabel
 from mixtab.progress import Progress
@@ -119,9 +119,9 @@ def _is_sound(result: Draws) -> bool:
 
 
 def _has_spares(job: Job, result: Draws) -> bool:
-    table = job.density.table.sample(_ROWS_TO_JUDGE, job.rng)
-    membership = mean_membership(job.space, table, result.flat[evenly(len(result.flat), 400)], job.cores)
-    return bool(find_spares(membership, table.weights, len(job.space.encoding.known_clusters)))
+    space, points = job.space, result.flat[evenly(len(result.flat), 400)]
+    table, shares = job.density.table.sample(_ROWS_TO_JUDGE, job.rng), mean_shares(space, space.constrain(points))
+    return bool(find_spares(space, shares, mean_membership(space, table, points, job.cores), table.weights))
 
 
 def _longest_thinning(job: Job, result: Draws) -> int:

@@ -47,12 +47,18 @@ class Spares:
         return bool(self.empty or self.twins)
 
 
-def find_spares(membership: np.ndarray, weights: np.ndarray, n_known: int) -> Spares:
-    """Twins draw on the same rows. An empty cluster is the best for no row, or for a few and then unsurely."""
+def find_spares(space: Space, shares: np.ndarray, membership: np.ndarray, weights: np.ndarray) -> Spares:
+    """Twins draw on the same rows. An empty cluster is the best for no row, or unsurely for what may be very few.
+
+    `shares` are by draw. An empty cluster drifts from one chance clump of rows to another, so its mean size can be
+    large; the draws in between give it away.
+    """
+    n_known, n_rows = len(space.encoding.known_clusters), space.problem.n_observations
     weighted, assigned = membership * weights[:, None], membership.argmax(1)
     k, sizes = membership.shape[1], weighted.sum(0)
     sure = np.bincount(assigned, membership.max(1) > 0.9, k)
-    tiny = (sizes < min(_FEW_ROWS, 0.1 * sizes.sum() / k)) & (sure == 0)
+    few = min(_FEW_ROWS / n_rows, 0.1 / k) * (sure == 0)
+    tiny, drifting = sizes / sizes.sum() < few, np.quantile(shares, 0.05, axis=0) < few
     spread = (weighted / np.maximum(sizes, 1e-300)).T
     twins = tuple(
         (a, b)
@@ -60,7 +66,7 @@ def find_spares(membership: np.ndarray, weights: np.ndarray, n_known: int) -> Sp
         for a in range(b)
         if not (tiny[a] or tiny[b]) and np.minimum(spread[a], spread[b]).sum() > _TWIN_OVERLAP
     )
-    unused = tiny | (np.bincount(assigned, minlength=k) == 0)
+    unused = tiny | drifting | (np.bincount(assigned, minlength=k) == 0)
     return Spares(tuple(c for c in range(n_known, k) if unused[c] and not any(c in pair for pair in twins)), twins)
 
 

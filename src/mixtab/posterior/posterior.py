@@ -72,7 +72,7 @@ class Posterior:
 
     @cached_property
     def spares(self) -> Spares:
-        return find_spares(self.membership, self.counted_weights, len(self.space.encoding.known_clusters))
+        return find_spares(self.space, self.quantities[0].values, self.membership, self.counted_weights)
 
     @cached_property
     def waic(self) -> Pointwise:
