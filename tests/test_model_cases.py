@@ -11,6 +11,8 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import mixtab as mt
+from mixtab.model.space import Space
+from mixtab.posterior.membership import find_spares
 
 
 def blobs(centres, shares, n, seed=0):
@@ -119,6 +121,16 @@ def test_spare_clusters_are_named():
     diagnostics = fit(schema, frame, 6).diagnostics
     assert len({*diagnostics.empty, *(second for _, second in diagnostics.twins)}) >= 2
     assert any("empty" in message or "twins" in message for message in diagnostics.messages)
+
+
+@pytest.mark.parametrize(("lowest_share", "empty"), [(0.001, (1,)), (0.08, ())])
+def test_an_unsure_cluster_is_empty_if_some_draws_give_it_almost_no_rows(lowest_share, empty):
+    frame, schema, _ = blobs(5 * np.eye(2), [0.5, 0.5], 500)
+    space = Space(mt.Mixture(schema, 2).prepare(frame)[2], 2)
+    second = np.where(np.arange(500) < 60, 0.8, 0.005)
+    shares = np.repeat([lowest_share, 0.2 - lowest_share], 50)
+    spares = find_spares(space, np.c_[1 - shares, shares], np.c_[1 - second, second], np.ones(500))
+    assert spares.empty == empty and not spares.twins
 
 
 def test_conjugate_closed_form():

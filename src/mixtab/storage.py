@@ -113,13 +113,14 @@ def _rebuild(tree: xr.DataTree, description: dict[str, Any]) -> Saved:
     for position, saved in enumerate(description["fits"]):
         node, space = tree[f"mixtab/k{saved['k']}"] if position else tree, Space(problem, saved["k"])
         statistics = {str(name): array.to_numpy() for name, array in node["sample_stats"].data_vars.items()}
-        draws = Draws(saved["method"], read_points(space, node["posterior"]), statistics, saved["facts"])
+        draws = Draws(saved["method"], read_points(space, node["posterior"].to_dataset()), statistics, saved["facts"])
         fits.append((Posterior(space, draws, saved["seed"], available_cores()), saved["names"]))
     return Saved(tree, schema, frame, fits, description["sweep"])
 
 
 def _read_table(tree: xr.DataTree, encoding: Encoding) -> Table:
-    observed, n_rows = tree["observed_data"], tree["observed_data"].sizes["row"]
+    # A node of a tree takes time in proportion to its size to give each variable, which a Dataset does not.
+    observed, n_rows = tree["observed_data"].to_dataset(), tree["observed_data"].sizes["row"]
     constants = (
         {name: a.to_numpy() for name, a in tree["constant_data"].data_vars.items()} if "constant_data" in tree else {}
     )

@@ -120,7 +120,8 @@ def _is_sound(result: Draws) -> bool:
 
 def _has_spares(job: Job, result: Draws) -> bool:
     space, points = job.space, result.flat[evenly(len(result.flat), 400)]
-    table, shares = job.density.table.sample(_ROWS_TO_JUDGE, job.rng), mean_shares(space, space.constrain(points))
+    table = job.density.table.sample(_ROWS_TO_JUDGE, job.rng)
+    shares = mean_shares(space, space.constrain(points, shares_only=True))
     return bool(find_spares(space, shares, mean_membership(space, table, points, job.cores), table.weights))
 
 

@@ -18,6 +18,7 @@ from mixtab.threads import thread_map
 _SHARD_ROWS = (8_192, 65_536)
 _SHARDS = 16
 _CHUNK_VALUES = 4_000_000
+_DRAWS_PER_BATCH = 1_000
 
 
 class Density:
@@ -123,12 +124,28 @@ def predict[R](
     by_row = len(points) * (log_likelihood + each_draw * space.k)
     size = int(np.clip(min(_CHUNK_VALUES // max(by_row, 1), max(len(table) // 2 + 1, 512)), 64, _SHARD_ROWS[1]))
 
+    parts = _split(len(table), size)
+    # With a single chunk, the cores share its draws instead.
+    batches = _split(len(points), _DRAWS_PER_BATCH) if len(parts) == 1 else [slice(None)]
+
     def chunk(part: slice) -> R:
         recording = record(space, table.take(part), with_prior=False)
-        shard = Shard(recording, space.k, Controls.of(space.size), np.zeros(space.size))
-        return keep(shard.predict(points, each_draw, log_likelihood), part)
 
-    return thread_map(chunk, _split(len(table), size), cores)
+        def of_batch(batch: slice) -> Prediction:
+            shard = Shard(recording, space.k, Controls.of(space.size), np.zeros(space.size))
+            return shard.predict(points[batch], each_draw, log_likelihood)
+
+        return keep(_joined(thread_map(of_batch, batches, cores), each_draw), part)
+
+    return thread_map(chunk, parts, cores)
+
+
+def _joined(batches: list[Prediction], each_draw: bool) -> Prediction:
+    if len(batches) == 1:
+        return batches[0]
+    log_likelihood, membership, log_prior = zip(*batches, strict=True)
+    joined = np.concatenate(membership) if each_draw else np.average(membership, 0, list(map(len, log_prior)))
+    return Prediction(np.concatenate(log_likelihood), joined, np.concatenate(log_prior))
 
 
 def _split(n_rows: int, largest: int) -> list[slice]:

@@ -105,10 +105,10 @@ class Space:
             groups.setdefault(key, []).append(v)
         return list(groups.values())
 
-    def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
+    def constrain(self, points: np.ndarray, shares_only: bool = False) -> dict[str, np.ndarray]:
         """The parameters at points of shape (draw, size)."""
         values: dict[str, np.ndarray] = {}
-        for alike in self.alike:
+        for alike in [[v] for v in (self.baseline, self.coefficient) if v] if shares_only else self.alike:
             free = np.array([variable.free(points) for variable in alike])
             constants = stacked([variable.link.constants for variable in alike], free.ndim)
             found = evaluate(_value_of, alike[0].link.constrain, free, **constants)
@@ -123,15 +123,19 @@ class Space:
 
     def permute(self, points: np.ndarray, orders: np.ndarray) -> np.ndarray:
         """Renumber clusters: new cluster j of draw s is old cluster orders[s, j]."""
-        permuted, draws = points.copy(), np.arange(len(points))[:, None]
-        basis = ZeroSum.over(self.k).basis
-        for variable in self.variables:
-            free = variable.free(points)
-            if variable.parameter.clusters == "each":
-                free = free[draws, orders]
-            elif variable.parameter.clusters == "zero-sum":
-                free = np.moveaxis(np.moveaxis(free @ basis, -1, 1)[draws, orders], 1, -1) @ basis.T
-            permuted[:, variable.span] = free.reshape(len(points), prod(variable.free_shape))
+        permuted, basis, places = points.copy(), ZeroSum.over(self.k).basis, np.arange(self.size)
+        moved = np.flatnonzero((orders != np.arange(self.k)).any(1))
+        distinct, which = np.unique(orders[moved], axis=0, return_inverse=True)
+        each = [v.free(places).reshape(self.k, -1) for v in self.variables if v.parameter.clusters == "each"]
+        owned = np.hstack([np.zeros((self.k, 0), int), *each])
+        tied = [v.free(places) for v in self.variables if v.parameter.clusters == "zero-sum"]
+        for number, order in enumerate(distinct):
+            draws, sources = moved[which == number], places.copy()
+            sources[owned] = owned[order]
+            block = points[draws].take(sources, axis=1)
+            for coordinates in tied:
+                block[:, coordinates] = block[:, coordinates] @ (basis[:, order] @ basis.T)
+            permuted[draws] = block
         return permuted
 
     def parameters_of(self, column: Column, values: Values) -> dict[str, np.ndarray]:

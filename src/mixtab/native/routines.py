@@ -48,7 +48,7 @@ class Routine:
 
     @cached_property
     def compiled(self) -> Any:
-        compiled = CFunc(self._function, (self._signature.args, self._signature.return_type), {}, dict(_OPTIONS))
+        compiled: Any = CFunc(self._function, (self._signature.args, self._signature.return_type), {}, dict(_OPTIONS))
         compiled._cache = _Cache(self._function)
         compiled.compile()
         return compiled

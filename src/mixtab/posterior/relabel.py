@@ -64,6 +64,6 @@ def order_by_share(space: Space, points: np.ndarray) -> np.ndarray:
     """Renumber all draws alike, largest cluster first. Clusters with known labels keep their numbers."""
     fixed = len(space.encoding.known_clusters)
     some = points if space.coefficient is None else points[:: len(points) // 500 + 1]
-    shares = mean_shares(space, space.constrain(some)).mean(0)
+    shares = mean_shares(space, space.constrain(some, shares_only=True)).mean(0)
     order = np.concatenate([np.arange(fixed), fixed + np.argsort(-shares[fixed:], kind="stable")])
     return space.permute(points, np.tile(order, (len(points), 1)))

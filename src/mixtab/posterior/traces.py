@@ -27,7 +27,7 @@ def prior_tree(space: Space, draws: int, seed: int) -> xr.DataTree:
     return xr.DataTree.from_dict(groups)
 
 
-def read_points(space: Space, group: Any) -> np.ndarray:
+def read_points(space: Space, group: xr.Dataset) -> np.ndarray:
     """(chain, draw, coordinate) from a posterior group."""
     values, shapes = {}, space.constrain(np.zeros((1, space.size)))
     for variable in space.variables:
@@ -44,7 +44,7 @@ def read_points(space: Space, group: Any) -> np.ndarray:
 def posterior_from_trace(space: Space, trace: Any) -> Posterior:
     if "posterior" not in getattr(trace, "children", ()):
         raise DataError("The trace has no posterior group. Pass what pm.sample returned.")
-    points, cores = read_points(space, trace["posterior"]), available_cores()
+    points, cores = read_points(space, trace["posterior"].to_dataset()), available_cores()
     flat = points.reshape(-1, space.size)
     flat = order_by_share(space, relabel(space, flat, flat[-1], cores))
     recorded = trace["sample_stats"].data_vars if "sample_stats" in trace.children else {}
