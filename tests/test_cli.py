@@ -105,6 +105,40 @@ def test_roles_with_a_given_schema_that_stays_as_it_is(frame, table, tmp_path, n
     assert printed.err == ""
 
 
+@pytest.mark.parametrize("word", ["NA", "#N/A", "NULL"])
+def test_a_word_for_missing_gives_the_clusters_of_blank_cells(frame, tmp_path, word, no_report, capsys):
+    holed = frame.mask(np.random.default_rng(0).random(frame.shape) < [0.1, 0.1, 0, 0.2, 0.2, 0.9])
+    for name, marker in (("blank", ""), ("word", word)):
+        holed.to_csv(table := tmp_path / f"{name}.csv", na_rep=marker, index=False)
+        assert main("fit", table, "--k", "4", "--labels", "segment", "--out", tmp_path / name, *QUICK) == 0
+    assert f"{word!r} was read as missing in 'region', 'segment'" in capsys.readouterr().err
+    clusters = (tmp_path / "blank" / "clusters.csv").read_text()
+    assert (tmp_path / "word" / "clusters.csv").read_text() == clusters
+    assert main("predict", tmp_path / "blank" / "fit.nc", table) == 0
+    assert capsys.readouterr() == (clusters, "")
+
+
+@pytest.mark.parametrize(
+    ("others", "family", "warned"),
+    [
+        (["EU", "APAC"], '"categorical"', True),
+        (["Europe", "Asia"], '{ family = "categorical", levels = ["NA", "Europe", "Asia"] }', False),
+    ],
+)
+def test_na_can_be_a_level(frame, table, tmp_path, others, family, warned, no_report, capsys):
+    frame = frame.assign(region=np.resize(["NA", *others], len(frame)))
+    frame.to_csv(table, index=False)
+    (schema := tmp_path / "mine.toml").write_text(SCHEMA.replace('"categorical"', family))
+    assert main("fit", table, "--schema", schema, "--k", "2", "--out", tmp_path, *QUICK) == 0
+    assert ("was read as a level" in capsys.readouterr().err) == warned
+    fit = mt.load(tmp_path / "fit.nc").best
+    assert fit.profiles().loc[("region", "NA"), "overall"] == pytest.approx(1 / 3, abs=0.01)
+    (alone := frame[frame["region"] == "NA"]).to_csv(table, index=False)
+    assert main("predict", tmp_path / "fit.nc", table) == 0
+    predicted = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    np.testing.assert_allclose(predicted.iloc[:, 1:], fit.predict_proba(alone), atol=1e-7)
+
+
 def test_a_failed_report_loses_nothing(table, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(mt.Sweep, "report", lambda *_: 1 / 0)
     (schema := tmp_path / "mine.toml").write_text(SCHEMA)

@@ -114,12 +114,20 @@ def _fit(arguments: argparse.Namespace) -> None:
         require_writable(path, [arguments.table, arguments.schema])
 
     from mixtab.data.files import read_table
+    from mixtab.data.missing_words import blank_missing_words
     from mixtab.display.blocks import as_text
     from mixtab.display.sweeps import sweep_findings
 
     table = read_table(arguments.table)
     covariates = _column_names(arguments.covariates, table)
-    schema = _schema(arguments, table, covariates)
+    excluded, roles = _column_names(arguments.exclude, table), [*covariates, *filter(None, [arguments.labels])]
+    if arguments.schema is None:
+        table = blank_missing_words(table, {name: () for name in table if name not in excluded})
+        schema = mt.Schema.infer(table, [*excluded, *roles], weights=arguments.weights)
+    else:
+        schema = _read_schema(arguments.schema, table, [*excluded, *roles, *filter(None, [arguments.weights])])
+        levels = {name: family.options.get("levels", ()) for name, family in schema.items()}
+        table = blank_missing_words(table, levels | dict.fromkeys(roles, ()))
     options = {name: getattr(arguments, name) for name in ("method", "seed", "draws", "cores", "weights", "labels")}
     sweep = mt.sweep(schema, table, arguments.k, covariates=covariates, progress=sys.stderr.isatty(), **options)
 
@@ -135,22 +143,15 @@ def _fit(arguments: argparse.Namespace) -> None:
     print(f"\nWrote {', '.join(path.name for path in outputs[:-1])} and the report: {printable(str(report_path))}")
 
 
-def _schema(arguments: argparse.Namespace, table: "pd.DataFrame", covariates: list[str]) -> "mt.Schema":
+def _read_schema(path: Path, table: "pd.DataFrame", without: list[str]) -> "mt.Schema":
     from mixtab.data.frames import locate_columns
 
-    named = [
-        *_column_names(arguments.exclude, table),
-        *covariates,
-        *filter(None, [arguments.labels, arguments.weights]),
-    ]
-    if arguments.schema is None:
-        return mt.Schema.infer(table, [name for name in named if name != arguments.weights], weights=arguments.weights)
     try:
-        given = mt.Schema.from_toml(arguments.schema.read_text(encoding="utf-8-sig"))
+        given = mt.Schema.from_toml(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
-        raise mt.SchemaError(f"Cannot read {arguments.schema}: it is not UTF-8 text. Save it as UTF-8.") from None
-    headers = [column.name for column in locate_columns(table, [name for name in named if name not in given]).values()]
-    return given.drop(name for name in [*named, *headers] if name in given)
+        raise mt.SchemaError(f"Cannot read {path}: it is not UTF-8 text. Save it as UTF-8.") from None
+    found = locate_columns(table, [name for name in without if name not in given])
+    return given.drop(name for name in [*without, *(column.name for column in found.values())] if name in given)
 
 
 def _column_names(given: list[str], table: "pd.DataFrame") -> list[str]:
@@ -164,10 +165,11 @@ def _predict(arguments: argparse.Namespace) -> None:
         require_writable(arguments.out, [arguments.table, arguments.fit])
 
     from mixtab.data.files import read_table
+    from mixtab.data.missing_words import blank_missing_words
 
     saved = mt.load(arguments.fit)
     fit = saved.best if isinstance(saved, mt.Sweep) else saved
-    table = read_table(arguments.table)
+    table = blank_missing_words(read_table(arguments.table), fit._posterior.space.encoding.levels)
     text = _clusters_csv(fit.predict_proba(table, unknown=arguments.unknown, absent=arguments.absent))
     if arguments.out:
         _write(arguments.out, text)

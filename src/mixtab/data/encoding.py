@@ -157,6 +157,12 @@ class Encoding:
         return [(source.name, str(level)) for source in self.covariates for level in source.levels[1:] or [""]]
 
     @property
+    def levels(self) -> dict[str, tuple]:
+        """Those of each column that is read as labels, whatever its role."""
+        sources = (*(source for column in self.columns for source in column.modelled), *self.covariates, self.labels)
+        return {source.name: source.levels for source in sources if source and source.levels}
+
+    @property
     def known_clusters(self) -> tuple:
         return self.labels.levels if self.labels else ()
 

@@ -1,0 +1,48 @@
+"""The words that R, pandas, databases and spreadsheets write into a file for a missing label."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from mixtab.data.frames import fold
+
+_WORDS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
+_CODE = r"(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}"
+
+
+def blank_missing_words(table: pd.DataFrame, levels: Mapping[str, Sequence]) -> pd.DataFrame:
+    """The table with those words missing in the columns that `levels` names, except where they are levels.
+
+    Where a column's levels are not known, and given as empty, a warning says how its words were read.
+    """
+    table, known = table.copy(deep=False), {fold(name): found for name, found in levels.items()}
+    blanked: dict[str, set[str]] = {}
+    for position, (name, column) in enumerate(list(table.items())):
+        declared = known.get(fold(str(name)))
+        if declared is None or not pd.api.types.is_string_dtype(column.dtype):
+            continue
+        cells = pd.Series([cell for cell in column.unique() if isinstance(cell, str)], dtype=object)
+        words = set(cells[cells.isin(_WORDS)]) - set(declared)
+        if "NA" in words and not declared and _are_codes(cells[~cells.isin(_WORDS)]):
+            words.remove("NA")
+            warnings.warn(
+                f"'NA' in column {name!r} was read as a level, like the codes beside it. If it means missing, "
+                "empty those cells.",
+                stacklevel=2,
+            )
+        if words:
+            table.isetitem(position, column.mask(column.isin(words)))
+            blanked |= {} if declared else {str(name): words}
+    if blanked:
+        warnings.warn(
+            f"{' and '.join(map(repr, sorted(set().union(*blanked.values()))))} was read as missing in "
+            f"{', '.join(map(repr, blanked))}. To keep it as a level, list it under levels in a --schema file.",
+            stacklevel=2,
+        )
+    return table
+
+
+def _are_codes(cells: pd.Series) -> bool:
+    """Among regions such as EU and APAC, or countries, NA is likely one of them."""
+    return 2 * cells.str.fullmatch(_CODE).sum() >= max(len(cells), 1)
