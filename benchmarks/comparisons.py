@@ -65,7 +65,7 @@ def customers(runner):
 
 def shapes(runner):
     """NUTS on other shapes, against hand-written PyMC with nutpie. Both have warm caches."""
-    for table in ("120 x 80 binary", "40 % missing", "election", "500 levels"):
+    for table in ("120 x 80 binary", "40 % missing", "election", "25 ordinal items"):
         runner.run("peers.by_hand:fill_cache", table, cache="by hand, other shapes")
         peer = runner.run("peers.by_hand:sample", table, cache="by hand, other shapes")
         yield from _ess_rows(table, runner.ours("ours:fit", table), peer, 10)

@@ -43,11 +43,30 @@ def sum_observed(term, block, k):
     return (density if observed.all() else density * observed).sum(axis=1)
 
 
-def sum_categorical(codes, levels, k):
+# Each of these gives probabilities[column, cluster, level].
+
+
+def categorical(columns, k, levels):
+    return pm.Dirichlet(f"levels_{levels}", np.ones((columns, k, levels)))
+
+
+def ordinal(columns, k, levels):
+    location = pm.ZeroSumNormal(f"location_{levels}", 2.5, shape=(columns, k))
+    cutpoints = pm.Normal(
+        f"cutpoints_{levels}",
+        np.linspace(-2, 2, levels - 1),
+        2,
+        shape=(columns, levels - 1),
+        transform=pm.distributions.transforms.ordered,
+    )
+    below = pt.sigmoid(cutpoints[:, None] - location[..., None])
+    return pt.diff(pt.concatenate([np.zeros((columns, k, 1)), below, np.ones((columns, k, 1))], axis=2))
+
+
+def sum_labels(term, codes, levels, k):
     """Columns with the same number of levels, as one product with their indicators. A missing cell has none set."""
     indicators = (codes.to_numpy()[..., None] == np.arange(levels)).reshape(len(codes), -1).astype(float)
-    p = pm.Dirichlet(f"levels_{levels}", np.ones((codes.shape[1], k, levels)))
-    return indicators @ pt.log(p).swapaxes(1, 2).reshape((-1, k))
+    return indicators @ pt.log(term(codes.shape[1], k, levels)).swapaxes(1, 2).reshape((-1, k))
 
 
 def build(table):
@@ -56,9 +75,10 @@ def build(table):
         for term in (normal, gamma, hurdle_gamma, poisson, bernoulli):
             if columns := table.columns(term.__name__):
                 score += sum_observed(term, table.frame[columns], table.k)
-        codes = table.codes("categorical")
-        for levels in codes.nunique().unique():
-            score += sum_categorical(codes.loc[:, codes.nunique() == levels], levels, table.k)
+        for term in (categorical, ordinal):
+            codes = table.codes(term.__name__)
+            for levels in codes.nunique().unique():
+                score += sum_labels(term, codes.loc[:, codes.nunique() == levels], levels, table.k)
         pm.Potential("rows", pt.logsumexp(score, axis=1).sum())
     return model
 
@@ -79,6 +99,7 @@ def sample(table, seed):
     with clock() as cost:
         trace = _sample(table, seed, draws=1000)
     yield cost
-    variables = trace["posterior"].to_dataset().items()
+    # Cutpoints have no cluster to align, and leaving them out can only raise the smallest ESS.
+    variables = [(name, v) for name, v in trace["posterior"].to_dataset().items() if not name.startswith("cutpoints")]
     cluster_last = [v.values.swapaxes(-1, -2) if name.startswith("levels") else v.values for name, v in variables]
     yield {"min_ess": smallest_ess(cluster_last)}
