@@ -5,15 +5,18 @@ import subprocess
 import sys
 import time
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import compiled, fit
+from hypothesis import given
+from hypothesis import strategies as st
 from numba.core import event
 from sklearn.metrics import adjusted_rand_score
 
 import mixtab as mt
-from mixtab.inference import nuts, whitening
+from mixtab.inference import chains, nuts, whitening
 from mixtab.inference.search import Search
 from mixtab.model import density
 from mixtab.posterior import groups
@@ -94,6 +97,34 @@ def test_a_chain_in_a_better_mode_moves_the_others_there(monkeypatch):
     found = fit(schema, frame, 2)
     assert found.diagnostics.converged and "unlike modes" in found.diagnostics.messages[0]
     assert adjusted_rand_score(found.predict(), best.predict()) == 1
+
+
+def test_a_near_miss_is_pooled_with_a_second_run(shop, monkeypatch):
+    real_sample, real_mixing, runs = nuts.sample, nuts.rhat_and_ess, []
+
+    def near_miss_first(*arguments):
+        rhat, ess = real_mixing(*arguments)
+        return np.full_like(rhat, 1.012) if len(runs) == 1 else rhat, ess
+
+    monkeypatch.setattr(nuts, "sample", lambda *arguments: runs.append(real_sample(*arguments)) or runs[-1])
+    monkeypatch.setattr(nuts, "rhat_and_ess", near_miss_first)
+    found = fit(shop[1], shop[0], 2)
+    assert found.diagnostics.converged and len(runs) == 2
+    for run, half in zip(runs, np.split(found.idata.sample_stats["lp"].values, 2, axis=1), strict=True):
+        assert half.shape == (4, 500) and np.isin(half, run.statistics["lp"]).all()
+    assert found.diagnostics.max_rhat == pytest.approx(az.summary(found.idata, round_to="none")["r_hat"].max())
+
+
+@given(st.integers(2, 9), st.integers(0, 17))
+def test_pooling_keeps_draws_an_odd_number_apart_and_hides_no_divergence(draws, diverged):
+    order = np.arange(2 * draws)[None]
+    first, second = (
+        chains.Chains(part[..., None], {"lp": part, "diverging": part == diverged}) for part in np.hsplit(order, 2)
+    )
+    points, statistics = second.after(first)
+    assert points[..., 0].tolist() == statistics["lp"].tolist() and points.shape == (1, draws, 1)
+    assert (np.diff(statistics["lp"]) % 2 == 1).all()
+    assert statistics["diverging"].sum() == (diverged < 2 * draws)
 
 
 def test_a_failure_after_sampling_keeps_the_draws(shop, monkeypatch, tmp_path):

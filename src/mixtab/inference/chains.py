@@ -94,6 +94,11 @@ class Chains(NamedTuple):
     points: np.ndarray  # chain, draw, coordinate
     statistics: dict[str, np.ndarray]
 
+    def after(self, earlier: "Chains") -> "Chains":
+        """Each chain appended to its earlier one, and thinned to the same length."""
+        both = {name: np.hstack([earlier.statistics[name], values]) for name, values in self.statistics.items()}
+        return Chains(_thinned(np.hstack([earlier.points, self.points]), 2, axis=1), _thinned_statistics(both, 2))
+
 
 def sample(job: Job, whitenings: Sequence[Whitening], settings: Settings, progress: Progress) -> Chains:
     """One chain for each whitening. Each has a sampler to itself, so that it can have its own mode and memory."""
@@ -162,6 +167,20 @@ def _collect(trace: Any, whitening: Whitening, settings: Settings) -> tuple[np.n
         ours: pyarrow.array(statistics.column(theirs)).to_numpy(zero_copy_only=False)[settings.tune :]
         for theirs, ours in _STATISTICS.items()
     }
-    diverging = kept["diverging"].reshape(-1, settings.thin).any(1)  # thinning must not hide one
-    kept = {name: values[:: settings.thin] for name, values in kept.items()} | {"diverging": diverging}
-    return whitening.to_points(white[settings.tune :: settings.thin]), kept
+    points = whitening.to_points(_thinned(white[settings.tune :], settings.thin, axis=0))
+    return points, _thinned_statistics(kept, settings.thin)
+
+
+def _thinned(values: np.ndarray, step: int, axis: int) -> np.ndarray:
+    """One draw from each run of `step`, and always an odd number apart.
+
+    NUTS tends to cross the posterior at each draw, so draws an even number apart are on the same side of it.
+    """
+    runs = np.arange(values.shape[axis] // step)
+    return values if step == 1 else values.take(step * runs + (runs % 2) * (step % 2 == 0), axis)
+
+
+def _thinned_statistics(statistics: dict[str, np.ndarray], step: int) -> dict[str, np.ndarray]:
+    diverging = statistics["diverging"]
+    diverging = diverging.reshape(*diverging.shape[:-1], -1, step).any(-1)  # thinning must not hide one
+    return {name: _thinned(values, step, axis=-1) for name, values in statistics.items()} | {"diverging": diverging}

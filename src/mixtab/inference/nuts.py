@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mixtab.inference.chains import Settings, sample
+from mixtab.inference.chains import Chains, Settings, sample
 from mixtab.inference.climb import Climber, Mode
 from mixtab.inference.job import Job
 from mixtab.inference.search import Search
@@ -19,6 +19,7 @@ from mixtab.progress import Progress
 
 _WORTH_WEIGHING = 10.0  # log units of height below the best mode
 _COMPETITIVE = 3.0  # log units of mass below the best mode: a twentieth of it
+_NEAR_MISS = 1.015  # the largest of hundreds of R-hats often comes this far by chance
 _STUCK = 1.1  # an R-hat that longer chains would not mend
 _MAX_DEPTH = 7  # a whitened posterior needs 3 or 4; spare clusters would take any number
 _MANY_PARAMETERS = 2_000  # the largest of so many R-hats passes the threshold by chance, unless chains are longer
@@ -60,7 +61,8 @@ def fit_nuts(job: Job, draws: int, chains: int, tune: int, target_accept: float)
     peaks = weigh(job, Search(job).modes())
     settings = Settings(draws, tune, target_accept, _MAX_DEPTH, thin=1 + (job.space.size > _MANY_PARAMETERS))
     starts = [peak.whitening.pruned() for peak in peaks if peak.log_mass > peaks[0].log_mass - _COMPETITIVE]
-    result = _run(job, [starts[chain % len(starts)] for chain in range(chains)], settings, job.progress.part(0.3, 0.9))
+    whitenings = [starts[chain % len(starts)] for chain in range(chains)]
+    result = _run(job, whitenings, settings, job.progress.part(0.3, 0.9))
     if chains == 1:  # it cannot disagree with itself
         result = replace(result, facts={**result.facts, **rival_facts(job, peaks)})
     # Short runs cannot pass the thresholds, and spare clusters leave nothing definite to converge to.
@@ -68,7 +70,10 @@ def fit_nuts(job: Job, draws: int, chains: int, tune: int, target_accept: float)
         return result
 
     again = job.progress.part(0.9, 1.0, "again: ")
-    if _worst(result)[0] > _STUCK:
+    if _is_sound(result, _NEAR_MISS):
+        more = _run(job, whitenings, settings, again, Chains(result.points, result.statistics))
+        result = result if more.mixing is None else replace(more, facts=result.facts)
+    elif _worst(result)[0] > _STUCK:
         climber = Climber(job.density.evaluator(job.cores))
         found = [climber.summit(chain[len(chain) // 2 :].mean(0)) for chain in result.points]
         peaks = weigh(job, sorted(found, key=lambda mode: -mode.height), tuple(peaks))
@@ -95,8 +100,11 @@ def fit_nuts(job: Job, draws: int, chains: int, tune: int, target_accept: float)
     return result if longer.mixing is None else replace(longer, facts=result.facts)
 
 
-def _run(job: Job, whitenings: list[Whitening], settings: Settings, progress: Progress) -> Draws:
+def _run(
+    job: Job, whitenings: list[Whitening], settings: Settings, progress: Progress, earlier: Chains | None = None
+) -> Draws:
     chains = sample(job, whitenings, settings, progress)
+    chains = chains.after(earlier) if earlier else chains
     progress(1, "matching clusters across draws")
     space, flat = job.space, chains.points.reshape(-1, job.space.size)
     try:
@@ -113,9 +121,9 @@ def _worst(result: Draws) -> tuple[float, float]:
     return float(np.nanmax(result.mixing[0])), float(np.nanmin(result.mixing[1]))
 
 
-def _is_sound(result: Draws) -> bool:
+def _is_sound(result: Draws, max_rhat: float = MAX_RHAT) -> bool:
     rhat, ess = _worst(result)
-    return rhat <= MAX_RHAT and ess >= MIN_ESS and result.statistics["diverging"].mean() <= MAX_DIVERGENT
+    return rhat <= max_rhat and ess >= MIN_ESS and result.statistics["diverging"].mean() <= MAX_DIVERGENT
 
 
 def _has_spares(job: Job, result: Draws) -> bool:
