@@ -18,6 +18,7 @@ def one_table(seed):
         "best_k": sweep.best_k,
         "BIC": sweep.table["bic"].idxmin(),
         "highest WAIC": sweep.table["elpd_waic"].idxmax(),
+        "highest LOO": sweep.table["elpd_loo"].idxmax(),
     }
     return [f"{rule}: {['right', 'too many', 'too few'][np.sign(choice - k)]}" for rule, choice in chosen.items()]
 

@@ -99,7 +99,7 @@ class Choice:
 
 
 def choose(table: pd.DataFrame, posteriors: Mapping[int, Posterior], criterion: str) -> Choice:
-    """Spare clusters cost WAIC almost nothing, so its maximum is noise; take the smallest K that is as good."""
+    """WAIC hardly penalises spare clusters, so its maximum has too many; take the smallest K that is as good."""
     eligible = {k: p for k, p in posteriors.items() if not table.loc[k, "spare_clusters"]}
     passed_over = [k for k in posteriors if k not in eligible]
     eligible, name = eligible or {min(posteriors): posteriors[min(posteriors)]}, criterion.upper()
