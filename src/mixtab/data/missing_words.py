@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from mixtab.data.frames import fold
+from mixtab.data.frames import locate_columns
 
+# Fewer than the markers among numbers, and exact in case: "none", "?" and "Na" can be real answers.
 _WORDS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
 _CODE = r"(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}"
 
@@ -16,12 +17,12 @@ def blank_missing_words(table: pd.DataFrame, levels: Mapping[str, Sequence]) -> 
 
     Where a column's levels are not known, and given as empty, a warning says how its words were read.
     """
-    table, known = table.copy(deep=False), {fold(name): found for name, found in levels.items()}
+    table = table.copy(deep=False)
     blanked: dict[str, set[str]] = {}
-    for position, (name, column) in enumerate(list(table.items())):
-        declared = known.get(fold(str(name)))
-        if declared is None or not pd.api.types.is_string_dtype(column.dtype):
+    for wanted, column in locate_columns(table, levels, allow_absent=True).items():
+        if not pd.api.types.is_string_dtype(column.dtype):
             continue
+        name, declared = str(column.name), levels[wanted]
         cells = pd.Series([cell for cell in column.unique() if isinstance(cell, str)], dtype=object)
         words = set(cells[cells.isin(_WORDS)]) - set(declared)
         if "NA" in words and not declared and _are_codes(cells[~cells.isin(_WORDS)]):
@@ -32,8 +33,9 @@ def blank_missing_words(table: pd.DataFrame, levels: Mapping[str, Sequence]) -> 
                 stacklevel=2,
             )
         if words:
-            table.isetitem(position, column.mask(column.isin(words)))
-            blanked |= {} if declared else {str(name): words}
+            table[name] = column.mask(column.isin(words))
+            if not declared:
+                blanked[name] = words
     if blanked:
         warnings.warn(
             f"{' and '.join(map(repr, sorted(set().union(*blanked.values()))))} was read as missing in "

@@ -71,8 +71,7 @@ def fit_nuts(job: Job, draws: int, chains: int, tune: int, target_accept: float)
 
     again = job.progress.part(0.9, 1.0, "again: ")
     if _is_sound(result, _NEAR_MISS):
-        more = _run(job, whitenings, settings, again, Chains(result.points, result.statistics))
-        result = result if more.mixing is None else replace(more, facts=result.facts)
+        result = _superseded(result, _run(job, whitenings, settings, again, Chains(result.points, result.statistics)))
     elif _worst(result)[0] > _STUCK:
         climber = Climber(job.density.evaluator(job.cores))
         found = [climber.summit(chain[len(chain) // 2 :].mean(0)) for chain in result.points]
@@ -96,8 +95,12 @@ def fit_nuts(job: Job, draws: int, chains: int, tune: int, target_accept: float)
     whitening = peaks[0].whitening.pruned()
     if ess < chains * draws / 4:  # the shape at the mode is a poor guide
         whitening = Whitening.from_draws(result.flat, float(np.nanmedian(result.mixing[1])))
-    longer = _run(job, [whitening] * chains, settings, again)
-    return result if longer.mixing is None else replace(longer, facts=result.facts)
+    return _superseded(result, _run(job, [whitening] * chains, settings, again))
+
+
+def _superseded(earlier: Draws, later: Draws) -> Draws:
+    """The later run with what was already known of the modes, unless its clusters could not be matched."""
+    return earlier if later.mixing is None else replace(later, facts=earlier.facts)
 
 
 def _run(
