@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import mixtab as mt
 from mixtab.data.frames import trim
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture(scope="module")
