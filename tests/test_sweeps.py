@@ -11,7 +11,7 @@ from dask.distributed import Client, LocalCluster
 from helpers import fit, sweep
 
 import mixtab as mt
-from mixtab import sweeps
+from mixtab import sweeping
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +67,8 @@ def test_em_chooses_by_bic(shop):
 
 
 def test_a_k_that_fails_loses_no_other(shop, monkeypatch):
-    real = sweeps.infer
-    monkeypatch.setattr(sweeps, "infer", lambda space, *rest: 1 / 0 if space.k == 2 else real(space, *rest))
+    real = sweeping.infer
+    monkeypatch.setattr(sweeping, "infer", lambda space, *rest: 1 / 0 if space.k == 2 else real(space, *rest))
     with pytest.warns(mt.ConvergenceWarning, match="K=2 failed"):
         found = mt.sweep(shop[1], shop[0], range(1, 4), method="advi", seed=1, progress=False)
     assert list(found) == [1, 3] and found.table.converged.tolist() == [True, False, True]

@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from mixtab.loading import load
     from mixtab.mixture import Mixture
     from mixtab.schema import Schema
-    from mixtab.sweeps import Sweep, sweep
+    from mixtab.sweeping import sweep
+    from mixtab.sweeps import Sweep
 
 __all__ = [
     "Bernoulli",
@@ -74,7 +75,7 @@ _HOMES = {
     "Mixture": "mixture",
     "Schema": "schema",
     "Sweep": "sweeps",
-    "sweep": "sweeps",
+    "sweep": "sweeping",
 }
 
 
