@@ -24,4 +24,3 @@ def test_a_notebook_runs_quietly_and_is_stored_with_its_outputs(path, request, m
     fresh = execute(path)
     assert not [output.text for output in outputs(fresh) if output.get("name") == "stderr"]
     assert pictures(fresh) == pictures(stored) > 0
-    assert any("<progress" in output.get("data", {}).get("text/html", "") for output in outputs(fresh))

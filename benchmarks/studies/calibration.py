@@ -58,7 +58,7 @@ def one_table(seed):
             "kind": rng.multinomial(1, truth["kind_p"][z]).argmax(1),
         }
     )
-    values = quiet_fit(SCHEMA, frame, k, seed, cores=1)._posterior.values
+    values = quiet_fit(SCHEMA, frame, k, seed, cores=1).posterior.values
     drawn = quantities({name: array[::4] for name, array in values.items()}, frame)
     true = quantities({name: array[None] for name, array in truth.items()}, frame)
     return {name: ((drawn[name] < true[name]).sum() + rng.random()) / (len(drawn[name]) + 1) for name in true}

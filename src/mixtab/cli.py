@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import mixtab as mt
 from mixtab.display.wording import printable
-from mixtab.files import replacing
 from mixtab.limits import MAX_CLUSTERS
+from mixtab.writing import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -116,7 +116,7 @@ def _fit(arguments: argparse.Namespace) -> None:
     from mixtab.data.files import read_table
     from mixtab.data.missing_words import blank_missing_words
     from mixtab.display.blocks import as_text
-    from mixtab.display.sweeps import sweep_findings
+    from mixtab.overview.sweeps import sweep_findings
 
     table = read_table(arguments.table)
     covariates = _column_names(arguments.covariates, table)
@@ -169,7 +169,7 @@ def _predict(arguments: argparse.Namespace) -> None:
 
     saved = mt.load(arguments.fit)
     fit = saved.best if isinstance(saved, mt.Sweep) else saved
-    table = blank_missing_words(read_table(arguments.table), fit._posterior.space.encoding.levels)
+    table = blank_missing_words(read_table(arguments.table), fit.posterior.space.encoding.levels)
     text = _clusters_csv(fit.predict_proba(table, unknown=arguments.unknown, absent=arguments.absent))
     if arguments.out:
         _write(arguments.out, text)

@@ -21,12 +21,8 @@ _LIGHTNESSES = (0.30, 0.62, 0.45)
 _GOLDEN_TURN = 0.381966
 
 
-def cluster_colours(k: int) -> list[str]:
-    """Hex colours for `k` clusters. A position keeps its colour whatever `k` is."""
-    return [_colour(position) for position in range(k)]
-
-
-def _colour(position: int) -> str:
+def colour(position: int) -> str:
+    """In hex. There is one for every position, however large."""
     if position < len(_COLOUR_BLIND_SAFE):
         return _COLOUR_BLIND_SAFE[position]
     # No larger set is safe by hue alone, so neighbours also differ in lightness.

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from mixtab.data.encoding import Column, Encoding
 from mixtab.data.sources import Source
 from mixtab.data.table import Table
 from mixtab.errors import DataError, SchemaError
-from mixtab.files import replacing
 from mixtab.limits import available_cores
 from mixtab.model.problem import Problem
 from mixtab.model.space import Space
@@ -26,24 +25,25 @@ from mixtab.posterior import groups
 from mixtab.posterior.draws import Draws
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.traces import read_points
+from mixtab.results.fit import FitResult
 from mixtab.schema import Schema
-
-if TYPE_CHECKING:
-    from mixtab.fit import Fit
+from mixtab.writing import replacing
 
 FORMAT_VERSION = 1
 
 
-def save(path: str | os.PathLike[str], idata: xr.DataTree, fits: Sequence["Fit"], sweep: dict | None = None) -> None:
+def save(
+    path: str | os.PathLike[str], idata: xr.DataTree, fits: Sequence[FitResult], sweep: dict | None = None
+) -> None:
     """The first fit is the one that `idata` shows."""
     first, tree = fits[0], idata.copy()
-    problem = first._posterior.space.problem
+    problem = first.posterior.space.problem
     for fit in fits[1:]:
-        posterior = fit._posterior
+        posterior = fit.posterior
         parameters = groups.parameter_group(posterior.quantities, len(posterior.draws.points), fit.clusters.tolist())
         tree[f"mixtab/k{fit.k}/posterior"] = parameters
         tree[f"mixtab/k{fit.k}/sample_stats"] = groups.sample_stats_group(posterior)
-    tree["mixtab/index"] = xr.Dataset({"arrow": ("byte", _index_to_bytes(first._frame.index))})
+    tree["mixtab/index"] = xr.Dataset({"arrow": ("byte", _index_to_bytes(first.frame.index))})
     description = {
         "format_version": FORMAT_VERSION,
         "written_by": version("mixtab"),
@@ -56,7 +56,8 @@ def save(path: str | os.PathLike[str], idata: xr.DataTree, fits: Sequence["Fit"]
                 "method": fit.method,
                 "seed": fit.seed,
                 "names": fit.clusters.tolist(),
-                "facts": fit._posterior.draws.facts,
+                "hues": fit.hues,
+                "facts": fit.posterior.draws.facts,
             }
             for fit in fits
         ],
@@ -72,7 +73,7 @@ class Saved:
     tree: xr.DataTree
     schema: Schema
     frame: pd.DataFrame
-    fits: list[tuple[Posterior, list]]  # each with its clusters' names
+    fits: list[tuple[Posterior, list, list | None]]  # each with its clusters' names and hues
     sweep: dict | None
 
 
@@ -114,7 +115,7 @@ def _rebuild(tree: xr.DataTree, description: dict[str, Any]) -> Saved:
         node, space = tree[f"mixtab/k{saved['k']}"] if position else tree, Space(problem, saved["k"])
         statistics = {str(name): array.to_numpy() for name, array in node["sample_stats"].data_vars.items()}
         draws = Draws(saved["method"], read_points(space, node["posterior"].to_dataset()), statistics, saved["facts"])
-        fits.append((Posterior(space, draws, saved["seed"], available_cores()), saved["names"]))
+        fits.append((Posterior(space, draws, saved["seed"], available_cores()), saved["names"], saved.get("hues")))
     return Saved(tree, schema, frame, fits, description["sweep"])
 
 

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import mixtab as mt
-from mixtab.display.blocks import Table
+from mixtab.display.blocks import TextTable
 from mixtab.display.wording import amount, percent
-from mixtab.palette import cluster_colours
+from mixtab.palette import colour
 
 QUICK = {"method": "em", "seed": 1, "cores": 1, "progress": False}
 
@@ -34,13 +34,13 @@ def test_a_fit_leads_with_its_clusters_in_the_tables_units(sweep):
     assert f"higher spend ({spend.max():,.0f} vs {spend['overall']:,.0f})" in text
     assert "more often region = suburb" in text
     assert text.index("Big spenders") < text.index(fit.diagnostics.verdict) < text.index("Next:")
-    assert all(colour in fit._repr_html_() for colour in cluster_colours(4))
+    assert all(each in fit._repr_html_() for each in fit.colours)
 
 
 def test_a_display_shows_checks_only_once_they_have_been_run(customers):
     fit = mt.Mixture(customers[1], 2).fit(customers[0], **QUICK)
     assert "The checks" not in repr(fit) + fit._repr_html_()
-    assert not {"_checks", "idata"} & set(vars(fit))
+    assert not fit.computed
     checks = fit.check()
     assert f"The checks flag {len(checks.flagged_columns)} of 8 columns" in repr(fit)
     worst = checks.flagged_pairs.iloc[0]
@@ -126,7 +126,7 @@ def test_users_text_stays_text():
 
 
 def test_wide_characters_keep_a_table_aligned():
-    assert Table(["ab", "n"], [["年齢", "1"]]).text().splitlines() == ["  ab    n", "  年齢  1"]
+    assert TextTable(["ab", "n"], [["年齢", "1"]]).text().splitlines() == ["  ab    n", "  年齢  1"]
 
 
 @pytest.mark.parametrize(
@@ -141,6 +141,5 @@ def test_a_small_share_is_not_rounded_to_nothing():
     assert [percent(share) for share in (0, 0.0001, 0.004, 0.38, np.nan)] == ["0%", "<0.1%", "0.4%", "38%", "–"]
 
 
-def test_clusters_keep_distinct_colours_as_k_grows():
-    assert len(set(cluster_colours(100))) == 100
-    assert cluster_colours(100)[:3] == cluster_colours(3)
+def test_the_palette_never_repeats():
+    assert len(set(map(colour, range(100)))) == 100

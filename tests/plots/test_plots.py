@@ -14,14 +14,11 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from nbclient import NotebookClient
-from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 import mixtab as mt
-from mixtab.palette import cluster_colours
-from mixtab.plots.fonts import families_for
+from mixtab.plots.fonts import font_families
 from mixtab.plots.histograms import histogram
-from mixtab.plots.kmeans import adjusted_rand_index, kmeans
 from mixtab.plots.rows import sample_rows
 from mixtab.plots.text import number, shorten_all, width_of
 from mixtab.sweeps import Sweep
@@ -123,7 +120,7 @@ def test_every_figure_fits_its_page(name, awkward, extremes):
 def test_profiles_show_the_profile_table(fit):
     axes, table = fit.plot_profiles(["visits"]).axes[0], fit.profiles(tidy=True).query("column == 'visits'")
     bars, intervals = tagged(axes, "means"), tagged(axes, "intervals")
-    assert [to_hex(bar.get_color()[0]) for bar in bars] == cluster_colours(3)
+    assert [to_hex(bar.get_color()[0]) for bar in bars] == fit.colours
     centres, ends = np.array([bar.get_segments()[0][:, 0] for bar in bars]).T
     drawn = np.column_stack([ends, [each.get_segments()[0][:, 0] for each in intervals]]) - centres[:, None]
     gaps = table[["mean", "lower", "upper"]].sub(table["overall"], axis=0).to_numpy()
@@ -187,21 +184,11 @@ def test_importance_bars(fit):
 def test_map_colours_uncertainty_and_agreement(fit):
     figure = fit.plot_map("kmeans")
     ours, theirs = ([to_hex(colour) for colour in axes.collections[0].get_edgecolor()] for axes in figure.axes)
-    assert ours == [cluster_colours(3)[cluster] for cluster in fit.predict()]
+    assert ours == [fit.colours[cluster] for cluster in fit.predict()]
     hollow = [to_hex(colour) == "#ffffff" for colour in figure.axes[0].collections[0].get_facecolor()]
     assert hollow == (fit.predict_proba().max(axis=1) < 0.8).tolist()
     assert f"adjusted Rand index {adjusted_rand_score(ours, theirs):.2f}" in words(figure)
     assert f"Cluster 0 ({fit.shares[0]:.0%})" in words(figure)
-
-
-def test_kmeans_and_rand_index_agree_with_scikit_learn():
-    rng = np.random.default_rng(0)
-    points = rng.normal(size=(300, 4)) + 5 * np.eye(4)[rng.integers(0, 4, 300)]
-    assert adjusted_rand_score(kmeans(points, 4), KMeans(4, n_init=5, random_state=0).fit_predict(points)) == 1
-    assert len(set(kmeans(np.eye(2).repeat(5, axis=0), 6))) == 2
-    for sizes in ((3, 5), (1, 1), (1, 4)):
-        first, second = (rng.integers(0, size, 200) for size in sizes)
-        assert adjusted_rand_index(first, second) == pytest.approx(adjusted_rand_score(first, second))
 
 
 def test_matrix_is_the_table_in_blocks(blocks):
@@ -216,9 +203,9 @@ def test_matrix_is_the_table_in_blocks(blocks):
 def test_rows_are_sampled_by_weight_and_say_so(fit):
     frame = pd.DataFrame({"age": [20.0, 30, 45, 60], "n": [700, 200, 100, 0]})
     weighted = mt.Mixture({"age": "normal"}, 1).fit(frame, method="em", weights="n", **QUICK)
-    ages = sample_rows(weighted._posterior, 5000).table.values["age"]
+    ages = sample_rows(weighted.posterior, 5000).table.values["age"]
     assert pd.Series(ages).value_counts().to_dict() == {20: 700, 30: 200, 45: 100}
-    rows = sample_rows(fit._posterior, 50)
+    rows = sample_rows(fit.posterior, 50)
     assert len(rows.table) == 50 and "50 of the 400" in rows.note
 
 
@@ -253,7 +240,7 @@ def test_a_sweep_of_one_k_claims_no_choice(sweep):
 
 def test_flow_follows_the_rows(sweep):
     axes = sweep.plot_flow().axes[0]
-    assert [to_hex(bar.get_facecolor()) for bar in axes.containers[-1]] == cluster_colours(3)
+    assert [to_hex(bar.get_facecolor()) for bar in axes.containers[-1]] == sweep[3].colours
     flows = pd.crosstab(sweep[2].predict(), sweep[3].predict(), normalize=True).to_numpy()
     widths = [path.vertices[-2, 1] - path.vertices[0, 1] for path in axes.collections[-1].get_paths()]
     np.testing.assert_allclose(widths, flows[flows > 0])
@@ -282,7 +269,7 @@ def test_numbers_show_the_digits_that_differ(value, resolution, text):
 
 @pytest.mark.parametrize("name", ["profiles", "map", "matrix"])
 def test_japanese_names_find_a_font(fit, name, caplog):
-    if len(families_for("常連")) == 1:
+    if len(font_families()) == 1:
         pytest.skip("no CJK font is installed")
     with caplog.at_level(logging.WARNING):
         figure = getattr(fit.rename({0: "常連のお客様"}), f"plot_{name}")()

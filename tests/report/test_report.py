@@ -107,7 +107,7 @@ def test_one_renamed_cluster_by_em(tmp_path):
 
 def test_a_failed_report_leaves_the_earlier_one(sweep, tmp_path, monkeypatch):
     (path := tmp_path / "report.html").write_text("earlier")
-    monkeypatch.setattr(mt.Fit, "plot_profiles", lambda _: 1 / 0)
+    monkeypatch.setattr(mt.Fit, "importance", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         sweep.best.report(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]

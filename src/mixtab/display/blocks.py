@@ -53,13 +53,13 @@ class Swatch:
     colour: str
 
 
-type Cell = str | Swatch | list[str]  # a list has one line for each item
+type Entry = str | Swatch | list[str]  # a list has one line for each item
 
 
 @dataclass(frozen=True)
-class Table:
-    header: Sequence[Cell]
-    rows: Sequence[Sequence[Cell]]
+class TextTable:
+    header: Sequence[Entry]
+    rows: Sequence[Sequence[Entry]]
     numeric: Sequence[int] = ()  # the positions of the right-aligned columns
     marked: int | None = None  # the position of a row to emphasise
 
@@ -74,7 +74,7 @@ class Table:
         return "\n".join(f"  {'  '.join(padded(*cell) for cell in enumerate(line))}".rstrip() for line in lines)
 
     def html(self) -> str:
-        def tr(tag: str, row: Sequence[Cell], marked: bool = False) -> str:
+        def tr(tag: str, row: Sequence[Entry], marked: bool = False) -> str:
             cells = (
                 f"<{tag}{_class('mt-number', position in self.numeric)}>{_cell_html(cell)}</{tag}>"
                 for position, cell in enumerate(row)
@@ -99,7 +99,7 @@ class Code:
         return f"<details><summary>{_escaped(self.caption)}</summary><pre>{code}</pre></details>"
 
 
-type Block = Paragraph | Table | Code
+type Block = Paragraph | TextTable | Code
 
 
 def as_text(blocks: Iterable[Block]) -> str:
@@ -121,14 +121,14 @@ def _class(name: str, applies: bool) -> str:
     return f' class="{name}"' if applies else ""
 
 
-def _cell_html(cell: Cell) -> str:
+def _cell_html(cell: Entry) -> str:
     if isinstance(cell, Swatch):
         square = f'<span style="color:{cell.colour};font-size:1.4em;line-height:1">■</span>'
         return f"{square}&nbsp;<b>{_escaped(cell.name)}</b>"
     return "<br>".join(map(_escaped, _lines(cell)))
 
 
-def _lines(cell: Cell) -> list[str]:
+def _lines(cell: Entry) -> list[str]:
     lines = cell if isinstance(cell, list) else [cell.name if isinstance(cell, Swatch) else cell]
     return [printable(line) for line in lines]
 

@@ -1,13 +1,13 @@
 """The posterior predictive checks that failed, with the advice for each."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from mixtab.display.blocks import Block, Paragraph, Table
+from mixtab.display.blocks import Block, Paragraph, TextTable
 from mixtab.display.wording import counted, percent, short
 
 if TYPE_CHECKING:
-    from mixtab.checks import Checks
+    import pandas as pd
 
 # What an excess of each statistic looks like, and a lack.
 _SYMPTOMS = {
@@ -19,13 +19,26 @@ _SYMPTOMS = {
 }
 
 
-def checks_blocks(checks: "Checks") -> Iterator[Block]:
+class CheckTables(Protocol):
+    """The tests, a row each, and those of them that are flagged."""
+
+    @property
+    def columns(self) -> "pd.DataFrame": ...
+    @property
+    def pairs(self) -> "pd.DataFrame": ...
+    @property
+    def flagged_columns(self) -> "pd.DataFrame": ...
+    @property
+    def flagged_pairs(self) -> "pd.DataFrame": ...
+
+
+def checks_blocks(checks: CheckTables) -> Iterator[Block]:
     yield checks_verdict(checks)
     yield from flagged_tables(checks, 8)
     yield Paragraph("Every test is in .columns and .pairs; fit.plot_ppc() and fit.plot_pairs() draw them.", "hint")
 
 
-def checks_verdict(checks: "Checks") -> Paragraph:
+def checks_verdict(checks: CheckTables) -> Paragraph:
     n_columns, n_pairs = len(checks.flagged_columns), len(checks.flagged_pairs)
     columns, pairs = counted(checks.columns["column"].nunique(), "column"), counted(len(checks.pairs), "pair")
     if not n_columns + n_pairs:
@@ -37,7 +50,7 @@ def checks_verdict(checks: "Checks") -> Paragraph:
     )
 
 
-def flagged_tables(checks: "Checks", most: int) -> Iterator[Block]:
+def flagged_tables(checks: CheckTables, most: int) -> Iterator[Block]:
     columns, pairs = checks.flagged_columns, checks.flagged_pairs
     by_column = [
         (short(row.column), row.family, _symptom(row), row.suggestion or "–") for row in columns[:most].itertuples()
@@ -46,8 +59,12 @@ def flagged_tables(checks: "Checks", most: int) -> Iterator[Block]:
         (short(row.first), short(row.second), f"{row.misfit:.2f}", row.suggestion) for row in pairs[:most].itertuples()
     ]
     for table, total, noun in (
-        (Table(["Column", "Family", "What the data show (vs the model)", "Try"], by_column), len(columns), "column"),
-        (Table(["Column", "Related to", "Strength", "Try"], by_pair, numeric=[2]), len(pairs), "pair"),
+        (
+            TextTable(["Column", "Family", "What the data show (vs the model)", "Try"], by_column),
+            len(columns),
+            "column",
+        ),
+        (TextTable(["Column", "Related to", "Strength", "Try"], by_pair, numeric=[2]), len(pairs), "pair"),
     ):
         if total:
             yield table

@@ -1,30 +1,49 @@
 """A schema, and a mixture that has not been fitted."""
 
+import io
+import tokenize
 from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Protocol
 
-from mixtab.display.blocks import Block, Code, Paragraph, Table
+from mixtab.display.blocks import Block, Code, Paragraph, TextTable
 from mixtab.display.wording import counted, listed, short
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mixtab.mixture import Mixture
-    from mixtab.schema import Schema
-
 _MOST_COLUMNS = 40
 
 
-def schema_blocks(schema: "Schema") -> Iterator[Block]:
-    skipped = f"; {len(schema.skipped):,} skipped" if schema.skipped else ""
-    yield Paragraph(f"Schema: {counted(len(schema), 'column')}{skipped}", "title")
-    yield from schema_table(schema.to_frame(), _MOST_COLUMNS)
-    if len(schema) + len(schema.skipped) <= _MOST_COLUMNS:
-        # The table has the reasons already.
-        yield Code("To paste and edit", type(schema)(dict(schema)).to_code().split("\n"))
+class SchemaListing(Protocol):
+    """A schema as a table with a row for each column, skipped ones too, and as code."""
+
+    def to_frame(self) -> "pd.DataFrame": ...
+    def to_code(self) -> str: ...
+
+
+class MixtureSettings(Protocol):
+    @property
+    def schema(self) -> SchemaListing | str: ...
+    @property
+    def k(self) -> int: ...
+    @property
+    def concentration(self) -> float: ...
+    @property
+    def covariates(self) -> Sequence[str]: ...
+
+
+def schema_blocks(schema: SchemaListing) -> Iterator[Block]:
+    frame = schema.to_frame()
+    used = _used(frame)
+    skipped = f"; {len(frame) - len(used):,} skipped" if len(frame) > len(used) else ""
+    yield Paragraph(f"Schema: {counted(len(used), 'column')}{skipped}", "title")
+    yield from schema_table(frame, _MOST_COLUMNS)
+    if len(frame) <= _MOST_COLUMNS:
+        # Without its comments, since the table has the reasons already.
+        yield Code("To paste and edit", _without_comments(schema.to_code()))
     else:
-        yield Paragraph(f"Families: {_family_counts(schema)}.")
+        yield Paragraph(f"Families: {_family_counts(used)}.")
         yield Paragraph(".to_frame() has every column, and print(schema.to_code()) the code to paste and edit.", "hint")
 
 
@@ -33,24 +52,38 @@ def schema_table(frame: "pd.DataFrame", most: int) -> Iterator[Block]:
     shown = frame if len(frame) <= most else frame.groupby(frame["family"] == "skipped").head(most // 2)
     width = 3 if shown["reason"].any() else 2
     rows = [(short(name), family, reason)[:width] for name, family, reason in shown.itertuples()]
-    yield Table(["Column", "Family", "Why"][:width], rows)
+    yield TextTable(["Column", "Family", "Why"][:width], rows)
     if len(shown) < len(frame):
         yield Paragraph(f"… and {counted(len(frame) - len(shown), 'more column')}.", "hint")
 
 
-def mixture_blocks(mixture: "Mixture") -> Iterator[Block]:
+def mixture_blocks(mixture: MixtureSettings) -> Iterator[Block]:
     yield Paragraph(f"Mixture of {counted(mixture.k, 'cluster')}, not yet fitted", "title")
     if isinstance(schema := mixture.schema, str):
         yield Paragraph("The schema will be inferred from the table.")
     else:
-        yield Paragraph(f"{counted(len(schema), 'column')}: {listed(list(schema), 8)}.")
-        yield Paragraph(f"Families: {_family_counts(schema)}.")
+        used = _used(schema.to_frame())
+        yield Paragraph(f"{counted(len(used), 'column')}: {listed(list(used.index), 8)}.")
+        yield Paragraph(f"Families: {_family_counts(used)}.")
     if mixture.covariates:
         yield Paragraph(f"Covariates: {listed(mixture.covariates, 8)}.")
     yield Paragraph(f"The shares have a Dirichlet prior of concentration {mixture.concentration:g}.")
     yield Paragraph("Next: .fit(df), .prior_predictive(df), .to_pymc(df)", "hint")
 
 
-def _family_counts(schema: "Schema") -> str:
-    counts = Counter(family.name for family in schema.values())
+def _used(frame: "pd.DataFrame") -> "pd.DataFrame":
+    return frame[frame["family"] != "skipped"]
+
+
+def _without_comments(code: str) -> list[str]:
+    lines = code.split("\n")
+    for token in tokenize.generate_tokens(io.StringIO(code).readline):
+        if token.type == tokenize.COMMENT:
+            line, start = token.start
+            lines[line - 1] = lines[line - 1][:start].rstrip()
+    return [line for line in lines if line]
+
+
+def _family_counts(frame: "pd.DataFrame") -> str:
+    counts = Counter(frame["family"])
     return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())

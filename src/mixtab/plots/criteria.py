@@ -1,7 +1,6 @@
 """The criteria against the number of clusters."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,7 @@ from matplotlib.ticker import FuncFormatter
 from mixtab.choosing.clusters import PREDICTIVE, paired_differences
 from mixtab.plots.choice import chosen_k, failure_note, verdict
 from mixtab.plots.page import ACCENT, GREY, MUTED, Key, Page, dot, styled
-
-if TYPE_CHECKING:
-    from mixtab.sweeps import Sweep
+from mixtab.results.sweep import SweepResult
 
 _STYLES = {
     "waic": (ACCENT, "o"),
@@ -36,7 +33,7 @@ class _Panel:
 
 
 @styled
-def plot_criteria(sweep: "Sweep") -> Page:
+def plot_criteria(sweep: SweepResult) -> Page:
     table, panels = sweep.table, _panels(sweep)
     doubtful = table.index[table["n_parameters"].notna() & (~table["converged"] | (table["spare_clusters"] > 0))]
     names = dict.fromkeys(name for panel in panels for name in panel.curves)
@@ -47,7 +44,7 @@ def plot_criteria(sweep: "Sweep") -> Page:
     ]
     width = max(11.4 / max(len(panels), 1.5), 0.24 * len(table) + 0.9)
     notes = [
-        f"{sweep._choice.rule}." if chosen_k(sweep) else "",
+        f"{sweep.choice.rule}." if chosen_k(sweep) else "",
         "More clusters may only be absorbing misfit." * (not sweep.settled and len(sweep) > 1),
         "Bars are two paired standard errors of the difference from the best." * ("waic" in names),
         "ICL is BIC with a penalty for clusters that overlap.",
@@ -65,13 +62,13 @@ def plot_criteria(sweep: "Sweep") -> Page:
     return page
 
 
-def _panels(sweep: "Sweep") -> list[_Panel]:
+def _panels(sweep: SweepResult) -> list[_Panel]:
     table = sweep.table
     names = dict.fromkeys(["bic", "icl", *[sweep.criterion] * (sweep.criterion not in PREDICTIVE)])
     curves = {name: pd.DataFrame({"gap": table[name] - table[name].min(), "error": np.nan}) for name in names}
     panels = [_Panel("Penalised fit: lower is better", "Distance above the lowest", curves)]
     if table["elpd_waic"].notna().any():
-        paired = {name: paired_differences(sweep._posteriors, name).reindex(table.index) for name in PREDICTIVE}
+        paired = {name: paired_differences(sweep.posteriors, name).reindex(table.index) for name in PREDICTIVE}
         curves = {name: pd.DataFrame({"gap": p["elpd_diff"], "error": 2 * p["dse"]}) for name, p in paired.items()}
         panels.insert(
             0 if sweep.criterion in PREDICTIVE else 1,

@@ -1,19 +1,14 @@
 """How clusters split as K grows."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from mixtab.palette import cluster_colours
 from mixtab.plots.choice import chosen_k, failure_note, verdict
-from mixtab.plots.kmeans import crosstab
 from mixtab.plots.page import Page, bare, styled
 from mixtab.plots.text import share_of_rows, shorten_all
-
-if TYPE_CHECKING:
-    from mixtab.sweeps import Sweep
+from mixtab.results.lineage import crosstab
+from mixtab.results.sweep import SweepResult
 
 _BAR = 0.11  # of the step from one K to the next
 _GAP = 0.035  # of all the rows; leaves room for the label of an empty cluster
@@ -21,10 +16,10 @@ _THINNEST = 0.001
 
 
 @styled
-def plot_flow(sweep: "Sweep") -> Page:
+def plot_flow(sweep: SweepResult) -> Page:
     ks = sorted(sweep)
-    weights = sweep.best._posterior.counted_weights / sweep.best._posterior.counted_weights.sum()
-    assigned = {k: sweep[k]._posterior.membership.argmax(1) for k in ks}
+    weights = sweep.best.posterior.counted_weights / sweep.best.posterior.counted_weights.sum()
+    assigned = {k: sweep[k].posterior.membership.argmax(1) for k in ks}
     width, height = max(1.45 * len(ks), 7.5), 4.8 * (1 + _GAP * (ks[-1] - 1))
     page = Page.headed(
         width,
@@ -47,8 +42,8 @@ def plot_flow(sweep: "Sweep") -> Page:
             places = np.divide(tops @ flows, sizes, out=np.full(k, np.inf), where=sizes > 0)
         before, tops = tops, _stacked(sizes + _GAP, places) - (1 + _GAP * (k - 1)) / 2
         if x:
-            _draw_ribbons(axes, x, flows, before, tops)
-        axes.bar(x, sizes, _BAR, bottom=tops, color=cluster_colours(k), edgecolor=cluster_colours(k), zorder=2)
+            _draw_ribbons(axes, x, flows, before, tops, sweep[k].colours)
+        axes.bar(x, sizes, _BAR, bottom=tops, color=sweep[k].colours, edgecolor=sweep[k].colours, zorder=2)
         box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
         for name, share, y in zip(shorten_all(sweep[k].clusters, 0.7), sweep[k].shares, tops + sizes / 2, strict=True):
             axes.text(x + 0.8 * _BAR, y, f"{name}: {share_of_rows(share)}", va="center", size=8, bbox=box)
@@ -66,7 +61,9 @@ def _stacked(sizes: np.ndarray, places: np.ndarray) -> np.ndarray:
     return np.cumsum(sizes[..., order], axis=-1)[..., np.argsort(order)] - sizes
 
 
-def _draw_ribbons(axes: Axes, x: int, flows: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
+def _draw_ribbons(
+    axes: Axes, x: int, flows: np.ndarray, before: np.ndarray, after: np.ndarray, by_target: list[str]
+) -> None:
     starts, ends = before[:, None] + _stacked(flows, after), after + _stacked(flows.T, before).T
     along = np.linspace(0, 1, 30)
     across, eased = x - 1 + _BAR / 2 + along * (1 - _BAR), along**2 * (3 - 2 * along)
@@ -74,5 +71,5 @@ def _draw_ribbons(axes: Axes, x: int, flows: np.ndarray, before: np.ndarray, aft
     for source, target in np.argwhere(flows >= _THINNEST):
         edge = np.column_stack([across, starts[source, target] * (1 - eased) + ends[source, target] * eased])
         ribbons.append(np.vstack([edge, edge[::-1] + (0, flows[source, target])]))
-        colours.append(cluster_colours(len(after))[target])
+        colours.append(by_target[target])
     axes.add_collection(PolyCollection(ribbons, facecolors=colours, alpha=0.35, linewidths=0))

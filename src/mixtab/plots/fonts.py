@@ -1,20 +1,23 @@
-"""Finds installed fonts for the characters that matplotlib's own font lacks."""
+"""Fonts: matplotlib's own, and others for the characters that it lacks."""
 
-import re
-from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 from matplotlib import font_manager
 
 FONT = "DejaVu Sans"
-_LIKELY = re.compile(r"sans.?cjk|source.?han|hiragino|ヒラギノ|yugoth|meiryo|msyh|malgun|pingfang|arial.?uni", re.I)
+# Matplotlib takes each character from the first family that has it. These come with Linux, macOS and Windows.
+_OTHER_SCRIPTS = (
+    "Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Sans JP", "Source Han Sans", "IPAexGothic", "IPAGothic",
+    "WenQuanYi Zen Hei", "WenQuanYi Micro Hei", "Droid Sans Fallback", "Hiragino Sans", "PingFang SC",
+    "Apple SD Gothic Neo", "Yu Gothic", "Meiryo", "Microsoft YaHei", "Malgun Gothic", "Noto Sans Thai",
+    "Noto Sans Devanagari", "Thonburi", "Leelawadee UI", "Nirmala UI", "Arial Unicode MS",
+)  # fmt: skip
 
 
-def families_for(text: str) -> list[str]:
-    """The usual font, then those that the text needs besides."""
-    return list(_families(frozenset(map(ord, text)) - _usual_characters() - {ord("\n")}))
+def font_families() -> list[str]:
+    """The usual font, then those for other scripts that are installed."""
+    installed = set(font_manager.get_font_names())
+    return [FONT, *(family for family in _OTHER_SCRIPTS if family in installed)]
 
 
 @cache
@@ -35,33 +38,3 @@ def _usual_path() -> str:
 @cache
 def _usual_characters() -> frozenset[int]:
     return frozenset(font_manager.get_font(_usual_path()).get_charmap())
-
-
-@cache
-def _families(lacking: frozenset[int]) -> tuple[str, ...]:
-    if not lacking:
-        return (FONT,)
-    families = [FONT]
-    for path, family, characters in _installed():
-        if lacking & characters:
-            _register(path)
-            families.append(family)
-            if not (lacking := lacking - characters):
-                break
-    return tuple(families)
-
-
-def _installed() -> Iterator[tuple[str, str, set[int]]]:
-    """Likeliest first. The system is asked afresh, as matplotlib's list misses fonts newer than its cache."""
-    for path in sorted(font_manager.findSystemFonts(), key=lambda p: (not _LIKELY.search(p), "Regular" not in p, p)):
-        with suppress(OSError, RuntimeError):  # a file that FreeType cannot read
-            font = font_manager.get_font(path)
-            if font.scalable and "lastresort" not in font.family_name.replace(" ", "").lower():
-                yield path, font.family_name, set(font.get_charmap())
-
-
-@cache
-def _register(path: str) -> None:
-    for each in {path, path.replace("Regular", "Bold")}:
-        if Path(each).exists():
-            font_manager.fontManager.addfont(each)

@@ -1,17 +1,13 @@
 """Which columns tell the clusters apart."""
 
-from typing import TYPE_CHECKING
-
 from mixtab.plots.columns import choose
 from mixtab.plots.page import ACCENT, MUTED, Page, bare, styled
 from mixtab.plots.text import percent, shorten_all, widest
-
-if TYPE_CHECKING:
-    from mixtab.fit import Fit
+from mixtab.results.fit import FitResult
 
 
 @styled
-def plot_importance(fit: "Fit", top: int) -> Page:
+def plot_importance(fit: FitResult, top: int) -> Page:
     importance = fit.importance()
     names, cut = choose(None, top, importance.index.tolist(), {}, "that say most")
     values, labels = importance[names].to_numpy(), shorten_all(names, 3.2)

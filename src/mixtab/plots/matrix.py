@@ -1,7 +1,5 @@
 """The table as a heat map, with rows sorted by cluster."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
@@ -9,14 +7,11 @@ from matplotlib.patches import Patch
 
 from mixtab.data.embedding import mid_ranks
 from mixtab.data.encoding import Column
-from mixtab.palette import cluster_colours
 from mixtab.plots.columns import feature_labels, features_of, highest
 from mixtab.plots.page import ACCENT, FAINT, GREY, INK, Page, bare, styled
 from mixtab.plots.rows import sample_rows
 from mixtab.plots.text import cluster_labels, shorten_all, widest
-
-if TYPE_CHECKING:
-    from mixtab.fit import Fit
+from mixtab.results.fit import FitResult
 
 _MISSING = "#f0c24b"
 _SHADES = LinearSegmentedColormap.from_list("shades", [FAINT, "#9db4cb", ACCENT]).with_extremes(bad=_MISSING)
@@ -27,9 +22,9 @@ _HEIGHT = 5.6
 
 
 @styled
-def plot_matrix(fit: "Fit") -> Page:
-    rows, columns = sample_rows(fit._posterior, _MOST_ROWS), fit._posterior.space.encoding.columns
-    membership = fit._posterior.membership[rows.places]
+def plot_matrix(fit: FitResult) -> Page:
+    rows, columns = sample_rows(fit.posterior, _MOST_ROWS), fit.posterior.space.encoding.columns
+    membership = fit.posterior.membership[rows.places]
     order = np.lexsort((-membership.max(1).round(2), membership.argmax(1)))
     parts = [_shades(column, rows.table.values[column.name]) for column in columns]
     parts.sort(key=lambda part: _darkest_cluster(part[1], membership))
@@ -67,7 +62,7 @@ def plot_matrix(fit: "Fit") -> Page:
     edges = np.append(0, np.cumsum(np.bincount(membership.argmax(1), minlength=fit.k)))
     axes.hlines(edges[1:-1], *extent[:2], "white", linewidth=4)
     axes.hlines(edges[1:-1], *extent[:2], INK, linewidth=1.2, gid="dividers")
-    _draw_clusters(bare(page.panel(left - 0.32, 0, 0.28, _HEIGHT)), edges, clusters)
+    _draw_clusters(bare(page.panel(left - 0.32, 0, 0.28, _HEIGHT)), edges, clusters, fit.colours)
     return page
 
 
@@ -90,9 +85,9 @@ def _darkest_cluster(shades: np.ndarray, membership: np.ndarray) -> int:
     return int(np.argmax(np.nan_to_num(shades[:, 0]) @ membership / (~np.isnan(shades[:, 0]) @ membership + 2)))
 
 
-def _draw_clusters(axes: Axes, edges: np.ndarray, labels: list[str]) -> None:
+def _draw_clusters(axes: Axes, edges: np.ndarray, labels: list[str], colours: list[str]) -> None:
     """A strip of colours, with labels pushed apart where clusters are small."""
-    colours, centres = cluster_colours(len(labels)), (edges[1:] + edges[:-1]) / 2
+    centres = (edges[1:] + edges[:-1]) / 2
     room = edges[-1] * min(0.17 / _HEIGHT, 1 / len(labels))
     steps = room * np.arange(len(labels))
     places = np.minimum(np.maximum.accumulate(np.maximum(centres - steps, room / 2)), edges[-1] - room / 2 - steps[-1])

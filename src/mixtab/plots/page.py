@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from mixtab.plots.fonts import FONT, families_for
+from mixtab.plots.fonts import FONT, font_families
 from mixtab.plots.text import BOLD, SIZE, width_of, wrap
 
 INK, MUTED, GREY, FAINT = "#22272e", "#5c6570", "#c3c9d0", "#f1f3f5"
@@ -120,7 +120,7 @@ def styled[**P](plot: Callable[P, Page]) -> Callable[P, Figure]:
             page = plot(*args, **kwargs)
             texts = page.findobj(Text)
         foreign = [text for text in texts if not text.get_text().isascii()]
-        families = families_for("".join(text.get_text() for text in foreign))
+        families = font_families()
         for text in foreign:
             text.set_fontfamily(families)
         return page

@@ -1,7 +1,5 @@
 """The dependence between columns that the clusters do not explain."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
@@ -9,16 +7,14 @@ from matplotlib.colors import LinearSegmentedColormap
 from mixtab.inference.options import require_whole
 from mixtab.plots.page import ALERT, FAINT, INK, Page, bare, dot, styled
 from mixtab.plots.text import cut_note, shorten_all, widest
-
-if TYPE_CHECKING:
-    from mixtab.fit import Fit
+from mixtab.results.fit import FitResult
 
 _COLOURS = LinearSegmentedColormap.from_list("dependence", [FAINT, "#f6c9a0", "#e57a52", ALERT])
 _LEAST_SCALE = 0.3
 
 
 @styled
-def plot_pairs(fit: "Fit", top: int) -> Page:
+def plot_pairs(fit: FitResult, top: int) -> Page:
     top, pairs = require_whole("top", top, 2), fit.check().pairs
     if pairs.empty:
         page = Page.headed(7, 0.1, "No pairs to check", ["Dependence takes two columns, and this fit has one."])

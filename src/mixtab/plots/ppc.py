@@ -1,7 +1,6 @@
 """Each column's observed values against those that the fitted model draws."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,9 +16,7 @@ from mixtab.plots.page import ACCENT, ALERT, MUTED, Page, dot, styled
 from mixtab.plots.rows import sample_rows
 from mixtab.plots.text import BOLD, SIZE, number, shorten, shorten_all, widest
 from mixtab.posterior.posterior import Posterior
-
-if TYPE_CHECKING:
-    from mixtab.fit import Fit
+from mixtab.results.fit import FitResult
 
 _REPLICATES = 60
 _VALUES = 250_000  # rows x columns in a replicate
@@ -29,8 +26,8 @@ _OBSERVED, _BAND = "#cfcdc8", ("#1f8fff", 0.38)
 
 
 @styled
-def plot_ppc(fit: "Fit", columns: Iterable[str] | None, top: int) -> Page:
-    posterior, checks = fit._posterior, fit.check()
+def plot_ppc(fit: FitResult, columns: Iterable[str] | None, top: int) -> Page:
+    posterior, checks = fit.posterior, fit.check()
     blocks = {c.name: [source.name for source in c.modelled] for c in posterior.space.encoding.columns}
     ranked = checks.columns["column"].unique().tolist()
     names, cut = choose(columns, top, ranked, blocks, "that fit worst")

@@ -2,21 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from mixtab.data.encoding import Column
-from mixtab.palette import cluster_colours
 from mixtab.plots.columns import choose, feature_labels, features_of, highest
 from mixtab.plots.page import FAINT, GREY, INK, MUTED, Page, bare, styled
 from mixtab.plots.rows import sample_rows
 from mixtab.plots.text import BOLD, cluster_names, number, percent, share_of_rows, shorten_all, widest, wrap
-
-if TYPE_CHECKING:
-    from mixtab.fit import Fit
+from mixtab.results.fit import FitResult
 
 _MOST_LEVELS, _MOST_LEVELS_ASKED = 6, 40
 _LONGEST_BAR = 2.5  # standard deviations; a cluster of outliers must not flatten every other bar
@@ -36,11 +32,11 @@ class _Line:
 
 
 @styled
-def plot_profiles(fit: "Fit", columns: Iterable[str] | None, top: int) -> Page:
-    by_name = {column.name: column for column in fit._posterior.space.encoding.columns}
+def plot_profiles(fit: FitResult, columns: Iterable[str] | None, top: int) -> Page:
+    by_name = {column.name: column for column in fit.posterior.space.encoding.columns}
     blocks = {source.name: [name] for name, column in by_name.items() for source in column.modelled}
     names, cut = choose(columns, top, fit.importance().index.tolist(), blocks, "that separate most")
-    profiles, table = fit.profiles(tidy=True).groupby("column"), sample_rows(fit._posterior, 5_000).table
+    profiles, table = fit.profiles(tidy=True).groupby("column"), sample_rows(fit.posterior, 5_000).table
     most = _MOST_LEVELS if columns is None else _MOST_LEVELS_ASKED
     lines = [
         line for name in names for line in _lines(by_name[name], profiles.get_group(name), table.values[name], most)
@@ -72,7 +68,7 @@ def plot_profiles(fit: "Fit", columns: Iterable[str] | None, top: int) -> Page:
     axes.barh(shaded, left + width, 1, left=-overall - left, color=FAINT, clip_on=False, zorder=0)
     for y, text in [(-1.15, "Overall"), *enumerate(line.overall for line in lines)]:
         axes.text(-0.15, y, text, ha="right", va="center", color=MUTED, size=_FIGURE_SIZE)
-    for c, (colour, header, share) in enumerate(zip(cluster_colours(fit.k), headers, fit.shares, strict=True)):
+    for c, (colour, header, share) in enumerate(zip(fit.colours, headers, fit.shares, strict=True)):
         start, end = c * cell, (c + 1) * cell - 0.08
         axes.plot([start, end], [-0.62] * 2, color=colour, linewidth=3.5, solid_capstyle="butt", clip_on=False)
         axes.text(start, -1.6, header, va="bottom", weight="bold")

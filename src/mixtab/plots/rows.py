@@ -9,7 +9,7 @@ from mixtab.posterior.posterior import Posterior
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class RowSample:
     """Rows that count equally, in the table's order."""
 
     table: Table
@@ -17,7 +17,7 @@ class Rows:
     note: str  # says so, if these are not simply the table's rows
 
 
-def sample_rows(posterior: Posterior, most: int) -> Rows:
+def sample_rows(posterior: Posterior, most: int) -> RowSample:
     problem = posterior.space.problem
     weights = problem.row_weights * problem.informative[problem.places]
     positions = np.flatnonzero(weights)
@@ -29,4 +29,4 @@ def sample_rows(posterior: Posterior, most: int) -> Rows:
     elif total > most:
         positions = np.sort(np.random.default_rng(0).choice(positions, most, replace=False))
         note = f"Uses a random {most:,} of the {total:,} rows."
-    return Rows(replace(problem.rows(positions), weights=np.ones(len(positions))), problem.places[positions], note)
+    return RowSample(replace(problem.rows(positions), weights=np.ones(len(positions))), problem.places[positions], note)

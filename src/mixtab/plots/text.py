@@ -5,12 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from os.path import commonprefix
-from typing import TYPE_CHECKING
 
 from mixtab.plots.fonts import character_width
-
-if TYPE_CHECKING:
-    from mixtab.fit import Fit
+from mixtab.results.fit import FitResult
 
 SIZE = 9.0
 BOLD = 1.15  # how much wider bold text is
@@ -79,11 +76,11 @@ def share_of_rows(share: float) -> str:
     return "<0.1%" if share < 0.0005 else percent(share)
 
 
-def cluster_names(fit: "Fit", room: float = 2.2) -> list[str]:
+def cluster_names(fit: FitResult, room: float = 2.2) -> list[str]:
     return shorten_all((name if isinstance(name, str) else f"Cluster {name}" for name in fit.clusters), room)
 
 
-def cluster_labels(fit: "Fit") -> list[str]:
+def cluster_labels(fit: FitResult) -> list[str]:
     return [f"{name} ({share_of_rows(share)})" for name, share in zip(cluster_names(fit), fit.shares, strict=True)]
 
 

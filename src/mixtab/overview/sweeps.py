@@ -1,23 +1,21 @@
 """The comparison of a sweep's fits, and how far it settles the number of clusters."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mixtab.display.blocks import Block, Paragraph, Table
-from mixtab.display.fits import fit_findings, headline
+from mixtab.display.blocks import Block, Paragraph, TextTable
 from mixtab.display.wording import figure, percent, short
+from mixtab.overview.fits import fit_findings, headline
+from mixtab.results.sweep import SweepResult
 
-if TYPE_CHECKING:
-    from mixtab.sweeps import Sweep
 
-
-def sweep_blocks(sweep: "Sweep") -> Iterator[Block]:
+def sweep_blocks(sweep: SweepResult) -> Iterator[Block]:
     yield from sweep_findings(sweep)
     fits = ".best" if sweep.settled else "sweep[k] for any K, .plot_flow()"
     yield Paragraph(f'Next: {fits}, .plot(), .table, .report("report.html")', "hint")
 
 
-def sweep_findings(sweep: "Sweep") -> Iterator[Block]:
+def sweep_findings(sweep: SweepResult) -> Iterator[Block]:
     yield Paragraph(f"Sweep: {outcome(sweep)}", "title")
     yield Paragraph(sweep.reason, "good" if sweep.settled else "warning")
     yield comparison(sweep)
@@ -26,18 +24,18 @@ def sweep_findings(sweep: "Sweep") -> Iterator[Block]:
     yield from fit_findings(sweep.best)
 
 
-def outcome(sweep: "Sweep") -> str:
+def outcome(sweep: SweepResult) -> str:
     if sweep.settled and len(sweep) > 1:
         return f"{sweep.criterion.upper()} chooses K={sweep.best_k}"
     return f"the number of clusters {'is not settled' if len(sweep) > 1 else 'was not compared'}"
 
 
-def standing(sweep: "Sweep") -> str:
+def standing(sweep: SweepResult) -> str:
     """Why `best_k` is the one shown."""
     return "the only one fitted" if len(sweep) == 1 else "chosen" if sweep.settled else "largest fitted"
 
 
-def comparison(sweep: "Sweep") -> Table:
+def comparison(sweep: SweepResult) -> TextTable:
     table, criterion = sweep.table, sweep.criterion
     if f"elpd_{criterion}" in table:
         scores = {f"elpd_{criterion}": f"{criterion.upper()} (elpd)", "elpd_diff": "vs best", "dse": "± SE"}
@@ -55,10 +53,10 @@ def comparison(sweep: "Sweep") -> Table:
         for row in table.itertuples()
     ]
     header = ["K", *scores.values(), "Entropy", "Smallest", "Note"]
-    return Table(header, rows, range(len(header) - 1), table.index.get_loc(sweep.best_k) if sweep.settled else None)
+    return TextTable(header, rows, range(len(header) - 1), table.index.get_loc(sweep.best_k) if sweep.settled else None)
 
 
-def _remarks(sweep: "Sweep", row: Any) -> Iterator[str]:
+def _remarks(sweep: SweepResult, row: Any) -> Iterator[str]:
     if row.Index in sweep.failures:
         yield "failed"
         return

@@ -1,68 +1,63 @@
 """A fit's clusters, whether to trust them, and what to try next."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from mixtab.display.blocks import Block, Cell, Paragraph, Swatch, Table
+from mixtab.display.blocks import Block, Entry, Paragraph, Swatch, TextTable
 from mixtab.display.checks import checks_verdict
 from mixtab.display.wording import counted, listed, percent, short
-from mixtab.palette import cluster_colours
-
-if TYPE_CHECKING:
-    from mixtab.fit import Fit
+from mixtab.overview.traits import traits
+from mixtab.results.fit import FitResult
 
 _MOST_CLUSTERS = 15
 _MOST_MESSAGES = 4
 _CLEAR, _BLURRED = 0.8, 0.6  # the customary marks for relative entropy
 
 
-def fit_blocks(fit: "Fit") -> Iterator[Block]:
+def fit_blocks(fit: FitResult) -> Iterator[Block]:
     yield Paragraph(f"Fit: {headline(fit)}", "title")
     yield from fit_findings(fit)
     yield Paragraph(f"Next: {', '.join(_next_calls(fit))}", "hint")
 
 
-def fit_findings(fit: "Fit") -> Iterator[Block]:
+def fit_findings(fit: FitResult) -> Iterator[Block]:
     yield from clusters_table(fit, 3 if fit.k <= 6 else 2, _MOST_CLUSTERS)
     yield from trust(fit, _MOST_MESSAGES)
-    if "_checks" in vars(fit):  # running them would make a display slow
+    if "checks" in fit.computed:  # running them would make a display slow
         yield checks_verdict(fit.check())
     if roles := column_roles(fit):
         yield Paragraph(f"Also used: {listed([f'{short(name, 30)} ({role})' for name, role in roles.items()])}.")
 
 
-def headline(fit: "Fit") -> str:
-    encoding = fit._posterior.space.encoding
-    rows = counted(len(fit._frame), "row") + (f" (total weight {fit.n_observations:,.0f})" if encoding.weights else "")
+def headline(fit: FitResult) -> str:
+    encoding = fit.posterior.space.encoding
+    rows = counted(len(fit.frame), "row") + (f" (total weight {fit.n_observations:,.0f})" if encoding.weights else "")
     columns = counted(sum(len(column.modelled) for column in encoding.columns), "column")
     return f"{counted(fit.k, 'cluster')} in {rows} and {columns}"
 
 
-def column_roles(fit: "Fit") -> dict[str, str]:
+def column_roles(fit: FitResult) -> dict[str, str]:
     """The columns that the fit uses without clustering on them."""
-    encoding = fit._posterior.space.encoding
+    encoding = fit.posterior.space.encoding
     roles = [(source, "covariate") for source in encoding.covariates]
     roles += [(source, role) for source, role in ((encoding.weights, "weights"), (encoding.labels, "labels")) if source]
     return {source.name: role for source, role in roles}
 
 
-def swatches(fit: "Fit") -> list[Swatch]:
-    return [Swatch(short(name), colour) for name, colour in zip(fit.clusters, cluster_colours(fit.k), strict=True)]
+def swatches(fit: FitResult) -> list[Swatch]:
+    return [Swatch(short(name), colour) for name, colour in zip(fit.clusters, fit.colours, strict=True)]
 
 
-def clusters_table(fit: "Fit", n_traits: int, most: int | None = None) -> Iterator[Block]:
-    from mixtab.display.traits import traits  # it loads the engine, which `mixtab --help` must not wait for
-
+def clusters_table(fit: FitResult, n_traits: int, most: int | None = None) -> Iterator[Block]:
     nothing = "the whole table" if fit.k == 1 else "no column stands out"
     described = [["empty"] if name in fit.diagnostics.empty else found or [nothing]
                  for name, found in zip(fit.clusters, traits(fit, n_traits), strict=True)]  # fmt: skip
-    rows: list[tuple[Cell, ...]] = list(zip(swatches(fit), map(percent, fit.shares), described, strict=True))
-    yield Table(["Cluster", "Share", "What sets it apart (this cluster vs all rows)"], rows[:most], numeric=[1])
+    rows: list[tuple[Entry, ...]] = list(zip(swatches(fit), map(percent, fit.shares), described, strict=True))
+    yield TextTable(["Cluster", "Share", "What sets it apart (this cluster vs all rows)"], rows[:most], numeric=[1])
     if most and fit.k > most:
         yield Paragraph(f"… and {fit.k - most} more, with {percent(fit.shares.iloc[most:].sum())} of the rows.", "hint")
 
 
-def trust(fit: "Fit", most: int | None = None) -> Iterator[Block]:
+def trust(fit: FitResult, most: int | None = None) -> Iterator[Block]:
     diagnostics = fit.diagnostics
     yield Paragraph(f"{diagnostics.verdict}.", "good" if diagnostics.converged else "warning")
     yield from (Paragraph(message, "warning") for message in diagnostics.messages[:most])
@@ -72,7 +67,7 @@ def trust(fit: "Fit", most: int | None = None) -> Iterator[Block]:
         yield _separation(fit)
 
 
-def _separation(fit: "Fit") -> Paragraph:
+def _separation(fit: FitResult) -> Paragraph:
     found = fit.classification()
     sure = (found.average_posterior_probability * found.counts).sum() / found.counts.sum()
     how = "are well separated" if found.entropy >= _CLEAR else "overlap somewhat"
@@ -83,7 +78,7 @@ def _separation(fit: "Fit") -> Paragraph:
     )
 
 
-def _next_calls(fit: "Fit") -> list[str]:
+def _next_calls(fit: FitResult) -> list[str]:
     calls = [".check()", ".plot_profiles()", ".predict_proba()"] if fit.k > 1 else [".check()", ".profiles()"]
     calls += [".coefficients()"] * (fit.k > 1 and "covariate" in column_roles(fit).values())
     calls += ['.rename({0: "a name"})'] * (fit.k > 1 and fit.clusters.tolist() == list(range(fit.k)))

@@ -1,26 +1,24 @@
 """What sets each cluster apart, in plain words and the table's units."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mixtab.data.encoding import Column
 from mixtab.display.wording import amount, percent, short
 from mixtab.posterior.tables import profile_table
-
-if TYPE_CHECKING:
-    from mixtab.data.encoding import Column
-    from mixtab.fit import Fit
+from mixtab.results.fit import FitResult
 
 _NOTABLE = 0.2  # standard deviations between a cluster and the other rows: Cohen's "small" effect
 _MOST_NUMBERS = 4_000_000  # draws x parameters; beyond it the draws are thinned, to keep a display quick
 _RARER_LEVEL = 0.7  # what a cluster's rows are says more than what they are not
 
 
-def contrasts(fit: "Fit") -> pd.DataFrame:
+def contrasts(fit: FitResult) -> pd.DataFrame:
     """The tidy profiles, with each cluster's `position` and its `effect`: its distance from all rows, in sds."""
-    posterior = fit._posterior
+    posterior = fit.posterior
     points, table = posterior.draws.points, posterior.space.problem.table
     if (step := points.size // _MOST_NUMBERS) > 1:
         posterior = replace(posterior, draws=replace(posterior.draws, points=points[:, ::step]))
@@ -37,7 +35,7 @@ def contrasts(fit: "Fit") -> pd.DataFrame:
     return found.assign(effect=by_spread.mask(found["is_label"], angles["mean"] - angles["overall"]))
 
 
-def traits(fit: "Fit", most: int) -> list[list[str]]:
+def traits(fit: FitResult, most: int) -> list[list[str]]:
     """For each cluster, its largest differences from all rows. One cluster alone has none."""
     if fit.k == 1:
         return [[]]
@@ -72,13 +70,13 @@ def _phrase(row: Any) -> str:
     return f"{words[row.effect > 0]} {subject(row)} ({in_units(row, row.mean)} vs {in_units(row, row.overall)})"
 
 
-def _is_share(column: "Column") -> bool:
+def _is_share(column: Column) -> bool:
     family = column.family
     out_of_a_total = family.kind == "count" and family.is_vector and not isinstance(family.options.get("trials"), int)
     return bool(column.levels) or out_of_a_total
 
 
-def _spreads(column: "Column", values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _spreads(column: Column, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The standard deviation of each of the column's features; NaN for labels."""
     if column.levels:
         return np.full(len(column.feature_names), np.nan)

@@ -1,0 +1,1 @@
+"""Read-only results. `Fit` and `Sweep` extend them with everything that draws, prints or writes."""

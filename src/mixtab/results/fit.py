@@ -1,0 +1,234 @@
+"""The numbers of one fit, which displays, figures, reports and files read."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.utils import ELPDData
+
+from mixtab.checks import Checks, run_checks
+from mixtab.data.frames import as_frame, as_names
+from mixtab.errors import SchemaError, did_you_mean
+from mixtab.inference.options import max_log_likelihood, require_whole
+from mixtab.palette import colour
+from mixtab.posterior import classification, groups, tables
+from mixtab.posterior.classification import Classification
+from mixtab.posterior.criteria import likelihood_criteria
+from mixtab.posterior.describe import describe
+from mixtab.posterior.diagnostics import Diagnostics, diagnose
+from mixtab.posterior.posterior import Posterior
+from mixtab.schema import Schema
+from mixtab.threads import one_blas_thread
+
+_LARGE_GROUPS = ("log_likelihood", "posterior_predictive")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitResult:
+    """A posterior with its table and its clusters' names. Each result is computed when first asked for."""
+
+    posterior: Posterior
+    schema: Schema
+    frame: pd.DataFrame
+    names: Sequence | None = None  # by default the known labels, then numbers
+    hues: Sequence[int] | None = None  # each cluster's place in the palette; by default its own position
+    # Slow results without cluster names in them: "checks" and ArviZ's large groups. Renamed copies share them.
+    computed: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def clusters(self) -> pd.Index:
+        known = self.posterior.space.encoding.known_clusters
+        unnamed = (number for number in range(len(known), 3 * self.k) if str(number) not in map(str, known))
+        return pd.Index(list(self.names or [*known, *unnamed][: self.k]), name="cluster")
+
+    @property
+    def colours(self) -> list[str]:
+        """The clusters' colours in every figure and table."""
+        return [colour(hue) for hue in self.hues or range(self.k)]
+
+    @property
+    def k(self) -> int:
+        return self.posterior.space.k
+
+    @property
+    def method(self) -> str:
+        return self.posterior.draws.method
+
+    @property
+    def seed(self) -> int:
+        """The seed that gives this fit again, whether or not you chose it."""
+        return self.posterior.seed
+
+    def rename(self, names: Mapping[Any, Any]) -> Self:
+        """The same fit with other names for some clusters, as in `fit.rename({0: "Big spenders"})`."""
+        renamed = self.clusters.tolist()
+        for old, new in names.items():
+            renamed[self._position(old)] = new.item() if isinstance(new, np.generic) else new
+        if len(set(map(str, renamed))) < self.k or not all(isinstance(name, str | int | float) for name in renamed):
+            raise SchemaError(f"The clusters need distinct texts or numbers as names, not {renamed}.")
+        return replace(self, names=renamed)
+
+    def _position(self, cluster: Any) -> int:
+        names = self.clusters.tolist()
+        if cluster in names:
+            return names.index(cluster)
+        if cluster in range(self.k):
+            return int(cluster)
+        raise SchemaError(f"There is no cluster {cluster!r} among {names}.{did_you_mean(cluster, names)}")
+
+    # The clusters
+
+    @property
+    def shares(self) -> pd.Series:
+        return pd.Series(self.posterior.shares, self.clusters, name="share")
+
+    def summary(self, prob: float = 0.9) -> pd.DataFrame:
+        """Every parameter, in its column's own units. EM has no sd, interval or ESS."""
+        return tables.summary(self.posterior, self.clusters, prob)
+
+    def profiles(self, *, tidy: bool = False, prob: float = 0.9) -> pd.DataFrame:
+        """Each column's expected value, or each level's probability, by cluster and overall.
+
+        With `tidy`, one row for each column, level and cluster, with intervals.
+        """
+        table = tables.profile_table(self.posterior, self.clusters, prob)
+        if tidy:
+            return table
+        first = table.iloc[:: self.k].set_index(["column", "level"])
+        wide = pd.DataFrame(table["mean"].to_numpy().reshape(-1, self.k), first.index, self.clusters)
+        wide.insert(self.k, "overall", first["overall"].to_numpy(), allow_duplicates=True)
+        return wide
+
+    def coefficients(self, reference: Any = None, prob: float = 0.9) -> pd.DataFrame:
+        """The covariates' log odds and odds ratios, in their own units, against one cluster (by default the first)."""
+        if not self.posterior.space.coefficient:
+            raise SchemaError("This fit has no covariates; name them in Mixture(..., covariates=[...]).")
+        return tables.coefficients(
+            self.posterior, self.clusters, 0 if reference is None else self._position(reference), prob
+        )
+
+    def importance(self) -> pd.Series:
+        """The share of the uncertainty about a row's cluster that each column alone removes, highest first."""
+        return classification.importance(self.posterior)
+
+    def classification(self) -> Classification:
+        return classification.classification(self.posterior, self.clusters)
+
+    def exemplars(self, n: int = 10) -> pd.DataFrame:
+        """The `n` most typical rows of each cluster."""
+        positions, clusters = classification.exemplars(self.posterior, require_whole("n", n, 1))
+        probability = self.posterior.membership[self.posterior.space.problem.places[positions], clusters]
+        return with_columns(self.frame.iloc[positions], cluster=self.clusters[clusters], probability=probability)
+
+    def describe(self, df: Any, columns: Iterable[str], prob: float = 0.9) -> pd.DataFrame:
+        """Means and level shares by cluster of other columns of `df`, corrected for classification error."""
+        frame = self.frame if df is None else as_frame(df)
+        with one_blas_thread():
+            return describe(self.posterior, frame, self.frame.index, as_names(columns), self.clusters, prob)
+
+    # Whether to trust them
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return diagnose(self.posterior, self.clusters.tolist())
+
+    def check(self) -> Checks:
+        """Posterior predictive checks by column and by pair of columns."""
+        with one_blas_thread():
+            return self._once("checks", lambda: run_checks(self.posterior))
+
+    def _once[T](self, name: str, compute: Callable[[], T]) -> T:
+        if name not in self.computed:
+            self.computed[name] = compute()
+        return self.computed[name]
+
+    @property
+    def max_log_likelihood(self) -> float:
+        """With all constants, in the data's units."""
+        return max_log_likelihood(self.posterior)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.posterior.space.size
+
+    @property
+    def n_observations(self) -> float:
+        """The total weight of the rows in which anything was observed."""
+        return self.posterior.space.problem.n_observations
+
+    @property
+    def aic(self) -> float:
+        return self._likelihood_criteria["aic"]
+
+    @property
+    def bic(self) -> float:
+        return self._likelihood_criteria["bic"]
+
+    @cached_property
+    def _likelihood_criteria(self) -> dict[str, float]:
+        entropy = classification.total_entropy(self.posterior)
+        return likelihood_criteria(self.max_log_likelihood, self.n_parameters, self.n_observations, entropy)
+
+    def waic(self) -> ELPDData:
+        require_posterior(self, "WAIC")
+        return self.posterior.waic.for_arviz(self.posterior.space.problem)
+
+    def loo(self) -> ELPDData:
+        require_posterior(self, "LOO")
+        return self.posterior.waic_and_loo[1].for_arviz(self.posterior.space.problem)
+
+    # InferenceData
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """ArviZ's InferenceData. docs/file-format.md lists its groups."""
+        posterior, names = self.posterior, self.clusters.tolist()
+        space, table = posterior.space, posterior.space.problem.rows()
+        found = {
+            "/": xr.Dataset(attrs={"inference_library": "mixtab", "method": self.method}),
+            "posterior": groups.parameter_group(posterior.quantities, len(posterior.draws.points), names),
+            "sample_stats": groups.sample_stats_group(posterior),
+            "observed_data": groups.observed_group(space, table),
+        }
+        if (constants := groups.constant_group(space, table)).data_vars:
+            found["constant_data"] = constants
+        derived = {
+            "log_likelihood": lambda: self._once("log_likelihood", lambda: groups.log_likelihood_group(posterior)),
+            "posterior_predictive": lambda: self._once("posterior_predictive", self._predictive_group),
+            "membership": lambda: groups.membership_group(posterior, names),
+            "checks": lambda: self.check().to_dataset(),
+        }
+        for name, make in derived.items():
+            try:
+                found[name] = make()
+            except Exception as error:  # this is the way to the draws, and to saving them
+                warnings.warn(f"The group {name!r} is left out, because it failed: {error!r}.", stacklevel=3)
+        return xr.DataTree.from_dict(found)
+
+    def _predictive_group(self) -> xr.Dataset:
+        posterior = self.posterior
+        return groups.predictive_group(posterior.space, posterior.values, len(posterior.draws.points), posterior.rng(7))
+
+    def __getstate__(self) -> dict[str, Any]:
+        small = {name: value for name, value in self.computed.items() if name not in _LARGE_GROUPS}
+        return {name: value for name, value in vars(self).items() if name != "idata"} | {"computed": small}
+
+
+def with_columns(frame: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+    """The frame with these columns in front, under names that it does not have already."""
+    frame = frame.copy(deep=False)
+    for position, (name, values) in enumerate(columns.items()):
+        while name in frame.columns:
+            name += "_"
+        frame.insert(position, name, np.asarray(values))
+    return frame
+
+
+def require_posterior(fit: FitResult, what: str) -> None:
+    if fit.method == "em":
+        raise SchemaError(f"{what} needs a posterior, and EM gives a point. Use fit.bic, or method='nuts' or 'advi'.")

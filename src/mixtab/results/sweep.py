@@ -1,0 +1,147 @@
+"""The numbers of a sweep: its fits, their comparison, and the choice among them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import pandas as pd
+import xarray as xr
+
+from mixtab.choosing import clusters
+from mixtab.errors import SchemaError
+from mixtab.inference.options import require_choice, require_whole
+from mixtab.posterior.posterior import Posterior
+from mixtab.results.fit import FitResult, require_posterior
+from mixtab.results.lineage import inherited_hues
+
+
+class SweepResult[F: FitResult]:
+    """Fits by K. `choice` and `reason` are mixtab's own, worked out unless given; `chosen_k` is the user's."""
+
+    def __init__(
+        self,
+        fits: Mapping[int, F],
+        table: pd.DataFrame,
+        criterion: str,
+        failures: Mapping[int, str],
+        *,
+        choice: clusters.Choice | None = None,
+        reason: str | None = None,
+        chosen_k: int | None = None,
+    ) -> None:
+        self._fits = dict(sorted(fits.items()))
+        if any(fit.hues is None for fit in fits.values()):
+            hues = inherited_hues(list(self.posteriors.values()))
+            self._fits = {k: replace(fit, hues=each) for (k, fit), each in zip(self._fits.items(), hues, strict=True)}
+        self._table, self._reason = table, reason
+        self.criterion, self.failures, self.chosen_k = criterion, dict(failures), chosen_k
+        self.choice = choice or clusters.choose(table, self.posteriors, criterion)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row for each K. docs/choosing-k.md explains the fields."""
+        return self._table.copy()
+
+    @property
+    def posteriors(self) -> dict[int, Posterior]:
+        return {k: fit.posterior for k, fit in self._fits.items()}
+
+    @property
+    def best_k(self) -> int:
+        """The number of clusters to use: yours after `choose`, and otherwise mixtab's."""
+        return self.chosen_k or self.choice.k
+
+    @property
+    def best(self) -> F:
+        return self[self.best_k]
+
+    @property
+    def settled(self) -> bool:
+        """Whether the table supports `best_k` as its number of clusters."""
+        return self.choice.settled and self.best_k == self.choice.k
+
+    @property
+    def reason(self) -> str:
+        """Why `best_k` is what it is, in a few sentences."""
+        if self.chosen_k is None:
+            return self.choice_reason
+        own = "as mixtab does" if self.chosen_k == self.choice.k else f"where mixtab suggests K={self.choice.k}"
+        return f"The analyst chose K={self.chosen_k}, {own}. {self.choice_reason}"
+
+    @property
+    def choice_reason(self) -> str:
+        """The reason for mixtab's own choice."""
+        if self._reason is None:
+            self._reason = clusters.explain(self.choice, self._table, self.criterion, lambda k: self[k].check())
+        return self._reason
+
+    def choose(self, k: int) -> Self:
+        """The same sweep with your own number of clusters as `best_k`. Displays, files and reports say who chose.
+
+        Parameters
+        ----------
+        k : int
+            One of the numbers that were fitted.
+
+        Examples
+        --------
+        >>> sweep.choose(3).report("report.html")  # doctest: +SKIP
+        """
+        if (k := require_whole("k", k, 1)) not in self._fits:
+            raise SchemaError(f"{self._why_absent(k)}. Choose one that was fitted, or sweep again with it.")
+        return self._with(self._fits, k)
+
+    def rename(self, names: Mapping[Any, Any]) -> Self:
+        """The same sweep with names for the clusters of `best`. They stay with that K, so choose first.
+
+        Parameters
+        ----------
+        names : mapping
+            From a cluster's number or present name to its new name.
+
+        Examples
+        --------
+        >>> sweep.choose(3).rename({0: "Families", 1: "Big spenders"})  # doctest: +SKIP
+        """
+        return self._with(self._fits | {self.best_k: self.best.rename(names)}, self.chosen_k)
+
+    def _with(self, fits: Mapping[int, F], chosen_k: int | None) -> Self:
+        given = (fits, self._table, self.criterion, self.failures)
+        return type(self)(*given, choice=self.choice, reason=self._reason, chosen_k=chosen_k)
+
+    def _why_absent(self, k: int) -> str:
+        return f"K={k} failed: {self.failures[k]}" if k in self.failures else f"K={k} is not among {list(self)}"
+
+    def __getitem__(self, k: int) -> F:
+        if k not in self._fits:
+            raise KeyError(self._why_absent(k))
+        return self._fits[k]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._fits)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    def compare(self, criterion: Literal["waic", "loo"] = "waic") -> pd.DataFrame:
+        """ArviZ's comparison table, for `az.plot_compare`."""
+        require_choice("criterion", criterion, clusters.PREDICTIVE)
+        require_posterior(self.best, criterion.upper())
+        return clusters.arviz_comparison(self.posteriors, criterion)
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The best fit's InferenceData, with the table in the group `comparison`."""
+        tree = self.best.idata.copy()
+        attrs = {
+            "criterion": self.criterion,
+            "best_k": self.best_k,
+            "settled": int(self.settled),
+            "reason": self.reason,
+        }
+        tree["comparison"] = xr.Dataset.from_dataframe(self._table).assign_attrs(attrs)
+        return tree
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "idata"}
