@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mixtab.data import files
 from mixtab.data.files import read_table
 from mixtab.data.numbers import read_numbers
 from mixtab.errors import DataError
@@ -50,7 +51,7 @@ def test_ways_of_saving_give_the_clean_table(read, text):
 def test_other_formats(read, tmp_path):
     clean = pd.DataFrame(CLEAN)
     clean.to_parquet(tmp_path / "table.parquet")
-    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+    with pd.ExcelWriter(tmp_path / "table.xlsx", engine="openpyxl") as book:
         pd.DataFrame({"About": ["a survey"]}).to_excel(book, sheet_name="notes", index=False)
         clean.to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
         book.sheets["data"]["A1"] = "Survey"
@@ -60,7 +61,7 @@ def test_other_formats(read, tmp_path):
 
 
 def test_an_unread_sheet_is_mentioned(tmp_path):
-    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+    with pd.ExcelWriter(tmp_path / "table.xlsx", engine="openpyxl") as book:
         for name in ("first", "second"):
             pd.DataFrame(CLEAN).to_excel(book, sheet_name=name, index=False)
     with pytest.warns(UserWarning, match="only 'first'"):
@@ -162,3 +163,60 @@ def test_the_other_messy_customers(data_dir):
     assert read_table(data_dir / "messy" / "trailing_comma.csv").shape == (2238, 30)
     with pytest.raises(DataError, match="pair of quotes"):
         read_table(data_dir / "messy" / "whole_line_quoted_tabs.csv")
+
+
+@pytest.mark.parametrize("title", ["", "Survey of travel\nExported: today\n\n"])
+@pytest.mark.parametrize("width", [1, 4])
+@pytest.mark.parametrize(("separator", "inside"), [(",", ";"), (",", "|"), (";", ","), ("\t", ";"), (";", "|")])
+def test_a_mark_inside_cells_is_not_the_separator(read, separator, inside, width, title):
+    table = pd.DataFrame({f"n{j}": np.arange(30) % 7 + j for j in range(width)})
+    table["modes"] = [inside.join(pair) for pair in [("bus", "tram"), ("car", "bus"), ("a", "c")] * 10]
+    assert cells(read(title + table.to_csv(sep=separator, index=False))) == cells(table)
+
+
+def test_values_without_a_dot_can_point_to_thousands(read):
+    with pytest.raises(DataError, match=r"'6.207' in row 0.*6207.*6\.207"):
+        read_numbers(read("a\tb\n6.207\t1.5\n7.682\t2\n884\t3\n")["a"])
+    assert list(read("a\tb\n6.207\t1\n7.682\t2\n7\t3\n0\t4\n")["a"]) == [6.207, 7.682, 7, 0]
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "-,-,-\n",
+        "-,cm,-\n",
+        ",[cm],[1/h]\n",
+        'What kind?,How large?,How many?\n"{""ImportId"":""Q1""}","{""ImportId"":""Q2""}","{""ImportId"":""Q3""}"\n',
+        "Response,Open-Ended Response,Open-Ended Response\n",
+    ],
+)
+def test_rows_that_describe_the_columns_are_left_out_and_named(read, extra):
+    with pytest.warns(UserWarning, match="was left out") as caught:
+        assert cells(read(f"kind,size,count\n{extra}a,1.5,3\nb,2.25,4\n")) == CLEAN
+    assert [str(warning.message)[:6] for warning in caught] == ["Line 2", "Line 3"][: extra.count("\n")]
+
+
+@pytest.mark.parametrize("first", ["c,-,-", "NA,NA,NA", "c,unknown,unknown", "a,big,many", ",,"])
+def test_a_first_row_with_gaps_is_a_row(read, first):
+    assert len(read(f"kind,size,count\n{first}\na,1.5,3\nb,2.25,4\n")) == 3
+
+
+def test_a_huge_cell(read):
+    assert read(f'a,b\n1,"{"x, " * 100_000}"\n2,y\n')["b"].str.len().tolist() == [300_000, 1]
+
+
+def test_a_parquet_index_is_a_column(tmp_path):
+    pd.DataFrame(CLEAN).set_index("kind").to_parquet(tmp_path / "table.parquet")
+    assert cells(read_table(tmp_path / "table.parquet")) == CLEAN
+
+
+def test_errors_in_an_export_are_missing_and_named(read):
+    with pytest.warns(UserWarning, match="line 3 of 'b' .#DIV/0!"):
+        assert cells(read("a,b\n1,2\n3,#DIV/0!\n")) == {"a": [1, 3], "b": [2, None]}
+
+
+def test_read_blanks_missing_words_unless_they_are_levels(tmp_path):
+    (path := tmp_path / "table.csv").write_text("a,b\nred,1\nNA,2\n")
+    with pytest.warns(UserWarning, match="'NA' was read as missing in 'a'"):
+        assert cells(files.read(path))["a"] == ["red", None]
+    assert cells(files.read(path, levels={"a": ["NA"]}))["a"] == ["red", "NA"]

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from mixtab.data.frames import as_frame, cite, locate_columns
+from mixtab.data.labels import find_levels
 from mixtab.errors import DataError
 
 
@@ -28,8 +29,8 @@ def test_input_is_neither_changed_nor_copied():
 @pytest.mark.parametrize(
     ("table", "mend"),
     [
-        ("table.csv", "read_csv"),
-        (Path("table.csv"), "read_csv"),
+        ("table.csv", "mt.read"),
+        (Path("table.csv"), "mt.read"),
         (pd.Series([1]), "to_frame"),
         (pl.Series([1]), "to_frame"),
         (np.ones((2, 2)), "columns="),
@@ -75,3 +76,33 @@ def test_cite():
     assert cite(series, series.to_numpy() < 0) == "-1 in row 17 (and 1 more row)"
     long = pd.Series(["x" * 99], index=pd.MultiIndex.from_tuples([("a", 1)]))
     assert cite(long, np.array([True])) == f"'{'x' * 37}...' in row ('a', 1)"
+
+
+def in_pandas(array):
+    return pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(array)})
+
+
+@pytest.mark.parametrize(
+    ("table", "cells"),
+    [
+        (pd.DataFrame({"x": pd.arrays.SparseArray([0, 2, 0])}), [0, 2, 0]),
+        (pd.DataFrame({"x": pd.arrays.SparseArray(["a", "b", "a"])}), ["a", "b", "a"]),
+        (in_pandas(pa.array(["a", "b"], pa.string_view())), ["a", "b"]),
+        (pa.table({"x": pa.array(["a", "b"], pa.string_view())}), ["a", "b"]),
+        (in_pandas(pa.DictionaryArray.from_arrays([1, 0], pa.array(["a", "b"], pa.string_view()))), ["b", "a"]),
+        (pl.DataFrame({"x": pl.Series([1, 2], dtype=pl.Int128)}), [1, 2]),
+        (pl.DataFrame({"x": pl.Series([1, 2**100], dtype=pl.Int128)}), ["1", str(2**100)]),
+    ],
+)
+def test_unusual_dtypes_are_read(table, cells):
+    column = as_frame(table)["x"]
+    assert list(column) == cells
+    assert find_levels(column) == tuple(sorted(set(cells)))
+
+
+def test_declared_orders_survive():
+    levels = ["red", "amber", "green"]
+    dictionary = pa.DictionaryArray.from_arrays([2, 0, None], levels, ordered=True)
+    enum = pl.DataFrame({"x": pl.Series(["green", "red"], dtype=pl.Enum(levels))})
+    for table in (in_pandas(dictionary), pa.table({"x": dictionary}), enum):
+        assert find_levels(as_frame(table)["x"]) == tuple(levels)

@@ -42,6 +42,10 @@ DAYS = pd.date_range("2020-01-01", periods=40)
             for form in ("%d.%m.%Y", "%m/%d/%y", "%Y-%m-%dT%H:%M:%SZ", "%d %b %Y", "%B %d, %Y", "%Y-%m")
         ],
         ("StartDate", [44269, 44137, 43669], "skip", "dates"),
+        ("joined", [44269, 44137, 43669], "skip", "dates"),
+        ("created_at", [44269.25, 44137.5, 43669.1], "skip", "dates"),
+        ("last_login", [1_700_000_000, 1_650_000_000, 1_690_000_321], "skip", "dates"),
+        ("salary", [44269, 44137, 43669], "numbers", "whole"),
         ("x", [f"{number}.5 €" for number in range(41_000)], "numbers", "decimals"),
         ("Income", SCATTERED, "numbers", "whole"),
         ("paid", np.sort(SCATTERED), "numbers", "whole"),

@@ -2,11 +2,14 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from mixtab.data.frames import as_frame
 from mixtab.data.labels import find_levels, read_codes
 from mixtab.errors import DataError
 
@@ -33,25 +36,25 @@ nan = np.nan
     ],
 )
 def test_levels(cells, levels):
-    found, exact = find_levels(pd.Series(cells))
-    assert (json.dumps(found), exact) == (json.dumps(levels), False)
+    found = find_levels(pd.Series(cells))
+    assert json.dumps(found) == json.dumps(levels)
 
 
 @pytest.mark.parametrize("dtype", ["Int64", "float32", "category", "int8[pyarrow]", "string", object])
 def test_dtypes(dtype):
     series = pd.Series([2, None, 1], dtype="Int64").astype(dtype)
-    assert_array_equal(read_codes(series, find_levels(series)[0]), [1, nan, 0])
+    assert_array_equal(read_codes(series, find_levels(series)), [1, nan, 0])
 
 
-def test_a_categorical_keeps_its_order_and_distinctions():
-    series = pd.Series(pd.Categorical(["Aa", "AA", ""], ["aa", "Aa", "AA", ""]))
-    assert find_levels(series) == (("aa", "Aa", "AA"), True)
+def test_an_ordered_categorical_keeps_its_order_and_distinctions():
+    series = pd.Series(pd.Categorical(["Aa", "AA", ""], ["aa", "Aa", "AA", ""], ordered=True))
+    assert find_levels(series) == ("aa", "Aa", "AA")
     assert_array_equal(read_codes(series, ("aa", "Aa", "AA")), [1, 2, nan])
 
 
 def test_intervals_become_text():
     series = pd.cut(pd.Series([7, 1]), [0, 5, 10])
-    assert find_levels(series)[0] == ("(0, 5]", "(5, 10]")
+    assert find_levels(series) == ("(0, 5]", "(5, 10]")
     assert_array_equal(read_codes(series, ("(0, 5]", "(5, 10]")), [1, 0])
 
 
@@ -90,6 +93,20 @@ def test_an_unknown_level_is_named():
 @given(st.lists(st.sampled_from(["red", "Red ", "RED", "blue", "10", 9, 9.0, "9", 2.5, "", None])), st.randoms())
 def test_levels_ignore_row_order_and_cover_every_cell(cells, random):
     series = pd.Series(cells, dtype=object)
-    levels, _ = find_levels(series)
-    assert find_levels(pd.Series(random.sample(cells, len(cells)), dtype=object))[0] == levels
+    levels = find_levels(series)
+    assert find_levels(pd.Series(random.sample(cells, len(cells)), dtype=object)) == levels
     assert list(np.isnan(read_codes(series, levels))) == [cell in ("", None) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda cells: pl.DataFrame({"x": pl.Series(cells, dtype=pl.Categorical)}),
+        lambda cells: pa.table({"x": pa.array(cells).dictionary_encode()}),
+        lambda cells: pd.DataFrame({"x": pd.Categorical(cells, categories=cells)}),
+    ],
+)
+@pytest.mark.parametrize("levels", [("1", "2", "3", "10"), ("no", "yes"), ("inactive", "active")])
+def test_an_unordered_dtype_declares_no_order(make, levels):
+    for cells in (levels, levels[::-1], levels[1:] + levels[:1]):
+        assert find_levels(as_frame(make(list(cells)))["x"]) == levels

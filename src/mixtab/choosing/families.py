@@ -57,7 +57,7 @@ def _read_columns(frame: pd.DataFrame, choices: Choices) -> dict[str, np.ndarray
     values, problems = {}, Problems()
     found = locate_columns(frame, [name for name in frame.columns if name not in choices.skipped])
     if len(found) > 2 and sum(map(is_unnamed, found)) > len(found) / 2:
-        raise DataError("Most columns have no name, so a title may be above the header. Read the file with skiprows=.")
+        raise DataError("Most columns have no name, so a title may be above the header. Read the file with mt.read.")
     for name, series in found.items():
         with problems.noted():
             kind = classify(series)
@@ -65,7 +65,7 @@ def _read_columns(frame: pd.DataFrame, choices: Choices) -> dict[str, np.ndarray
                 choices.skipped[name] = kind.reason
             elif kind.kind == "numbers":
                 values[name] = Source(name).read(series)
-            elif len(levels := find_levels(series)[0]) > MAX_LEVELS:
+            elif len(levels := find_levels(series)) > MAX_LEVELS:
                 choices.skipped[name] = f"{len(levels):,} levels"
             else:
                 values[name] = Source(name, levels).read(series)

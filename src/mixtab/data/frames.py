@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from mixtab.errors import DataError, did_you_mean
 
@@ -29,7 +30,39 @@ def as_frame(table: object) -> pd.DataFrame:
     if headers != list(frame.columns):
         frame = frame.copy(deep=False)
         frame.columns = pd.Index(headers)
+    if unusual := [position for position, dtype in enumerate(frame.dtypes) if _is_unusual(dtype)]:
+        frame = frame.copy(deep=False)
+        for position in unusual:
+            frame.isetitem(position, _in_usual_dtype(frame.iloc[:, position]))
     return frame
+
+
+def _is_unusual(dtype: object) -> bool:
+    """Whether pandas lacks some of its methods for a dtype."""
+    if isinstance(dtype, pd.ArrowDtype):
+        return pa.types.is_dictionary(dtype.pyarrow_dtype) or pa.types.is_string_view(dtype.pyarrow_dtype)
+    return isinstance(dtype, pd.SparseDtype)
+
+
+def _in_usual_dtype(series: pd.Series) -> Any:
+    if isinstance(series.dtype, pd.SparseDtype):
+        return series.sparse.to_dense().array
+    return _without_views(pa.chunked_array(pa.array(series))).to_pandas().array
+
+
+def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type) and pa.types.is_string_view(column.type.value_type):
+        return column.cast(pa.dictionary(column.type.index_type, pa.large_string(), column.type.ordered))
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+
+
+def _without_128_bits(table: Any) -> Any:
+    """Arrow, through which Polars converts, has no integers of 128 bits. Those that need them are IDs, so text."""
+    for column in table.get_columns():
+        if str(column.dtype) in ("Int128", "UInt128"):
+            narrow = column.cast(int, strict=False)
+            table = table.with_columns(narrow if narrow.null_count() == column.null_count() else column.cast(str))
+    return table
 
 
 def _to_pandas(table: Any) -> pd.DataFrame:
@@ -37,14 +70,14 @@ def _to_pandas(table: Any) -> pd.DataFrame:
         return table
     kind = type(table)  # asked instead of the table, which may offer its columns as attributes
     if hasattr(kind, "to_pandas") and hasattr(kind, "columns"):
-        return table.to_pandas()
+        return (_without_128_bits(table) if hasattr(kind, "get_columns") else table).to_pandas()
     if isinstance(table, Mapping):
         try:
             return pd.DataFrame(dict(table), copy=False)
         except (ValueError, TypeError) as error:
             raise DataError(f"The dict is not a table ({error}). Give each name a column of one length.") from error
     if isinstance(table, str | os.PathLike):
-        mend = "Read the file first, for example with pandas.read_csv(path)."
+        mend = "Read the file first, with mt.read(path)."
     elif hasattr(kind, "collect") or hasattr(kind, "compute"):
         mend = f"It is lazy: call .{'collect' if hasattr(kind, 'collect') else 'compute'}() on it first."
     elif hasattr(kind, "to_frame"):
@@ -86,12 +119,13 @@ def _why_absent(frame: pd.DataFrame, names: Iterable[str]) -> str:
         if len(headers) == 1 and separator in headers[0]:
             return (
                 f" The whole table was read as one column whose name contains {plural}: read the file with "
-                f"sep={separator!r} and, if each line is inside one pair of quotes, remove those quotes."
+                f"mt.read(path), or in pandas with sep={separator!r}, and, if each line is inside one pair of "
+                "quotes, remove those quotes."
             )
     top_cells = {fold(str(cell)) for cell in frame.head(10).to_numpy().ravel()}
     mostly_unnamed = 2 * sum(map(is_unnamed, headers)) > len(headers)
     if mostly_unnamed or any(fold(str(name)) in top_cells for name in names if name not in headers):
-        return " There seems to be a title above the header: remove it, or read the file with skiprows=."
+        return " There seems to be a title above the header: remove it, or read the file with mt.read(path)."
     return ""
 
 

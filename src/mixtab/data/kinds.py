@@ -31,6 +31,12 @@ _DATE = (
     r"|\d{4}年\d\d?月(?:\d\d?日)?"
 )
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[-+]\d\d:?\d\d)?"
+_DATE_NAME = (
+    r".*(date|datum|fecha|timestamp|birthday).*|.* (at|on)|(.* )?(dt|dob|when|day|time|since|until|due|deadline|expiry"
+    r"|birth|born|start|end|begin|sign ?up|signed up|login|last (seen|visit|active|order|purchase|contact)|(join|creat"
+    r"|updat|modifi|register|enroll?|hir|start|end|open|clos|submitt|record|admitt|discharg|di|expir|cancell?|complet"
+    r"|subscrib|interview|visit|order|shipp|deliver|purchas|diagnos)ed)( \d+)?"
+)
 _TEMPORAL_TYPES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
 
 
@@ -81,7 +87,7 @@ def classify(series: pd.Series) -> Kind:
         return _DATES
 
     if text is not None and not is_categorical and n_levels <= 2:
-        n_levels = len(find_levels(series)[0])  # it knows when case makes a difference
+        n_levels = len(find_levels(series))  # it knows when case makes a difference
     if n_levels == 1:
         return Kind("skip", "constant")
     if is_categorical and series.cat.ordered:
@@ -134,6 +140,8 @@ def _classify_numbers(numbers: np.ndarray, name: str) -> Kind:
     distinct = pd.unique(numbers)
     if len(distinct) == 1:
         return Kind("skip", "constant")
+    if _are_date_serials(distinct, name):
+        return _DATES
     if (distinct != np.round(distinct)).any():
         return Kind("numbers", "numbers with decimals")
     hardly_repeats = len(distinct) >= 0.95 * len(numbers)
@@ -143,11 +151,16 @@ def _classify_numbers(numbers: np.ndarray, name: str) -> Kind:
     fills_range = hardly_repeats and len(distinct) >= max(2 * FEW, 0.8 * (np.ptp(distinct) + 1))
     if fills_range or (len(numbers) >= FEW / 2 and (np.diff(numbers) == 1).all()):
         return Kind("skip", "an ID: a running number")
-    if re.search(r"\b(date|dt)\b", name) and distinct.min() > 10_000 and distinct.max() < 60_000:
-        return _DATES  # a spreadsheet's count of days since 1900
     month, day = distinct // 100 % 100, distinct % 100
     if (
         (distinct > 1900_00_00) & (distinct < 2100_00_00) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     ).all():
         return _DATES
     return Kind("numbers", "whole numbers")
+
+
+def _are_date_serials(distinct: np.ndarray, name: str) -> bool:
+    """A spreadsheet's days since 1900, or Unix's seconds or milliseconds since 1970, under a name for a date."""
+    low, high = distinct.min(), distinct.max()
+    in_range = (low > 7_000 and high < 55_000) or any(6e8 * unit < low and high < 2.5e9 * unit for unit in (1, 1e3))
+    return bool(in_range and re.fullmatch(_DATE_NAME, name))

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Literal
@@ -24,8 +24,8 @@ _NEGATION = r"(?:not|non|no|un|in|dis)[-_ ]?"
 _MOST_LISTED = 8
 
 
-def find_levels(series: pd.Series) -> tuple[tuple[Level, ...], bool]:
-    """The levels, in an order that does not depend on the rows', and whether the dtype declared them."""
+def find_levels(series: pd.Series) -> tuple[Level, ...]:
+    """The levels, in an order that does not depend on the rows'."""
     positions, values = distinct_cells(series)
     cells = [as_level(value) for value in values]
     if any(infinite := [cell in (math.inf, -math.inf) for cell in cells]):
@@ -34,7 +34,9 @@ def find_levels(series: pd.Series) -> tuple[tuple[Level, ...], bool]:
             "label. Correct it, or make it missing."
         )
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return tuple(level for level in map(as_level, series.cat.categories) if not _is_blank(level)), True
+        declared = [level for level in map(as_level, series.cat.categories) if not _is_blank(level)]
+        # Polars and Arrow list the levels of an unordered dtype as the rows happen to bring them.
+        return tuple(declared) if series.cat.ordered else _in_order(declared)
 
     spellings: dict[str, Counter[Level]] = defaultdict(Counter)
     for cell, count in zip(cells, np.bincount(positions + 1, minlength=1)[1:], strict=True):
@@ -48,16 +50,23 @@ def find_levels(series: pd.Series) -> tuple[tuple[Level, ...], bool]:
                 f"Column {series.name!r} has {first!r} and also {cite(series, other_case)}, which differ in case alone "
                 "and may be one level or two. Declare levels=[...] with both to keep them apart, or with one to merge."
             )
-    levels = sorted(map(_commonest, spellings.values()), key=_natural_order)
+    return _in_order(map(_commonest, spellings.values()))
+
+
+def _in_order(unsorted: Iterable[Level]) -> tuple[Level, ...]:
+    levels = sorted(unsorted, key=lambda level: (_natural_order(level), repr(level)))
     if len(levels) == 2 and _negates(_folded(levels[1]), _folded(levels[0])):
         levels.reverse()
-    return tuple(levels), False
+    return tuple(levels)
 
 
 def read_codes(
-    series: pd.Series, levels: Sequence[Level], *, unknown: Literal["error", "missing"] = "error"
+    series: pd.Series, levels: Sequence[Level], *, unknown: Literal["error", "missing", "undeclared"] = "error"
 ) -> np.ndarray:
-    """Each row's position in `levels`, as floats with NaN for missing."""
+    """Each row's position in `levels`, as floats with NaN for missing.
+
+    Other labels are an error unless `unknown` is "missing"; "undeclared" gives the mend for a table to be fitted.
+    """
     positions, values = distinct_cells(series)
     cells = [as_level(value) for value in values]
     codes = np.full(len(cells), np.nan)
@@ -73,10 +82,12 @@ def read_codes(
                 codes[position], unmatched[position] = found[0], False
     if unmatched.any() and unknown != "missing":
         listed = ", ".join(map(show, levels[:_MOST_LISTED])) + ", ..." * (len(levels) > _MOST_LISTED)
+        mend = 'Pass unknown="missing" to treat it as missing, or fit again with it among the levels=.'
+        if unknown == "undeclared":
+            mend = "Correct it, or add it to the family's levels=."
         raise DataError(
             f"Column {series.name!r} has {cite(series, by_row(unmatched, positions))}, which is not one of its levels "
-            f"({listed}).{did_you_mean(cells[unmatched.argmax()], levels)} Add it to levels=, or pass "
-            'unknown="missing" to treat it as missing.'
+            f"({listed}).{did_you_mean(cells[unmatched.argmax()], levels)} {mend}"
         )
     return by_row(codes, positions, np.nan)
 

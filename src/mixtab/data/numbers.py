@@ -91,6 +91,18 @@ def is_code(text: pd.Series) -> np.ndarray:
     return matches(text, r"0\d+|\d{16,}")
 
 
+def points_to_thousands(text: pd.Series, mark: str) -> bool:
+    """Whether, in texts such as 6.207, 7.682 and 884, those without the mark suggest that it groups thousands."""
+    bare = _bare(text[~is_marker(text)])
+    marked = matches(bare, rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}")
+    if not marked.any() or not (marked | matches(bare, r"[-+]?\d{1,3}")).all():
+        return False
+    sizes = bare.str.replace(",", ".").astype(float).abs().to_numpy()
+    plain = sizes[~marked & ~np.isin(sizes, (0, 9, 99, 999))]  # a zero or a code for no answer says nothing
+    # As decimals, one value in a thousand is whole, and a hundred times as many have fewer than three decimals.
+    return bool(len(plain) and (np.median(plain) > 3 * np.median(sizes[marked]) or len(plain) >= 3))
+
+
 def matches(text: pd.Series, pattern: str) -> np.ndarray:
     """Which texts match a pattern from end to end."""
     return pc.match_substring_regex(pa.array(text), f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
@@ -146,11 +158,12 @@ def _read_text(
     proved = "." if only_point.any() else "," if only_comma.any() else None
     mark = proved or decimal
     if mark is None and (ambiguous := ~missing & matches(bare, ".*[.,].*")).any():
+        first = bare[ambiguous].iloc[0].replace(",", ".")
         raise refusal(
             ambiguous,
-            "which is ambiguous: nothing in the column shows whether that mark separates decimals or thousands. Write "
-            "the numbers without thousands separators, or with other than three decimals, or convert the column "
-            "(pandas.read_csv takes decimal= and thousands=).",
+            f"which is ambiguous: it may be {first.replace('.', '')}, with a mark between thousands, or the decimal "
+            f"{first}. Write the numbers without thousands separators, or with other than three decimals, or convert "
+            "the column (pandas.read_csv takes decimal= and thousands=).",
         )
     plain = _replace(bare, "[. ']" if mark == "," else "[, ']", "").str.replace(",", ".")
     plain = plain.mask(missing, "nan").mask(infinite, "inf")

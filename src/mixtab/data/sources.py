@@ -13,7 +13,7 @@ from mixtab.data.numbers import read_numbers
 from mixtab.errors import DataError
 from mixtab.limits import MAX_LEVELS, MAX_MAGNITUDE
 
-type Unknown = Literal["error", "missing"]
+type Unknown = Literal["error", "missing", "undeclared"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Source:
 
     @classmethod
     def of_labels(cls, name: str, series: pd.Series) -> "Source":
-        levels, _ = find_levels(series)
+        levels = find_levels(series)
         if len(levels) > MAX_LEVELS:
             raise DataError(
                 f"Column {name!r} has {len(levels):,} levels, such as {levels[0]!r}; the limit is {MAX_LEVELS:,}. "
