@@ -8,7 +8,7 @@ import numpy as np
 import mixtab as mt
 from mixtab.inference import chains
 from mixtab.inference.job import Job
-from mixtab.inference.nuts import weigh
+from mixtab.inference.peaks import weigh
 from mixtab.inference.search import Search
 from mixtab.model.space import Space
 from mixtab.progress import Progress
@@ -22,7 +22,7 @@ def _microseconds(call):
 def _at_mode(schema, table, seed):
     space = Space(mt.Mixture(schema, table.k).prepare(table.frame)[2], table.k)
     job = Job(space, np.random.default_rng(seed), 2)
-    whitening = weigh(job, Search(job).modes())[0].whitening.pruned()
+    whitening = weigh(job, Search(job).run()[0])[0].whitening.pruned()
     evaluator = job.density.evaluator()
     evaluator(whitening.centre)
     return space, whitening, evaluator

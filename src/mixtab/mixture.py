@@ -16,7 +16,8 @@ from mixtab.data.encoding import Encoding
 from mixtab.data.frames import as_frame, as_names
 from mixtab.errors import ConvergenceWarning, SchemaError
 from mixtab.fit import Fit
-from mixtab.inference.options import Options, infer, require_whole
+from mixtab.inference.methods import infer
+from mixtab.inference.options import Options, require_whole
 from mixtab.limits import MAX_CLUSTERS
 from mixtab.model.problem import Problem
 from mixtab.model.pymc_model import build_pymc_model

@@ -23,6 +23,7 @@ from mixtab.model.problem import Problem
 from mixtab.model.space import Space
 from mixtab.posterior import groups
 from mixtab.posterior.draws import Draws
+from mixtab.posterior.history import History
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.traces import read_points
 from mixtab.results.fit import FitResult
@@ -57,7 +58,7 @@ def save(
                 "seed": fit.seed,
                 "names": fit.clusters.tolist(),
                 "hues": fit.hues,
-                "facts": fit.posterior.draws.facts,
+                "history": fit.posterior.draws.history.to_plain(),
             }
             for fit in fits
         ],
@@ -114,7 +115,8 @@ def _rebuild(tree: xr.DataTree, description: dict[str, Any]) -> Saved:
     for position, saved in enumerate(description["fits"]):
         node, space = tree[f"mixtab/k{saved['k']}"] if position else tree, Space(problem, saved["k"])
         statistics = {str(name): array.to_numpy() for name, array in node["sample_stats"].data_vars.items()}
-        draws = Draws(saved["method"], read_points(space, node["posterior"].to_dataset()), statistics, saved["facts"])
+        history = History.from_format_1(saved["facts"]) if "facts" in saved else History.from_plain(saved["history"])
+        draws = Draws(saved["method"], read_points(space, node["posterior"].to_dataset()), statistics, history)
         fits.append((Posterior(space, draws, saved["seed"], available_cores()), saved["names"], saved.get("hues")))
     return Saved(tree, schema, frame, fits, description["sweep"])
 

@@ -9,7 +9,8 @@ from typing import Any, Literal
 from mixtab.choosing import clusters
 from mixtab.errors import ConvergenceWarning, SchemaError, did_you_mean
 from mixtab.fit import Fit
-from mixtab.inference.options import Options, infer, require_choice
+from mixtab.inference.methods import infer, with_maximum
+from mixtab.inference.options import Options, require_choice
 from mixtab.mixture import CONCENTRATION, Mixture, warn_if_untrustworthy
 from mixtab.model.space import Space
 from mixtab.posterior.posterior import Posterior
@@ -101,6 +102,6 @@ def _results(spaces: dict[int, Space], options: Options, executor: Any, report: 
 
 
 def _fit_one(space: Space, options: Options, progress: Progress) -> tuple[Posterior, dict]:
-    posterior = infer(space, options, progress.part(0, 0.85))
+    posterior = with_maximum(infer(space, options, progress.part(0, 0.85)))
     progress(0.85, "comparing")
     return posterior, clusters.table_row(posterior)

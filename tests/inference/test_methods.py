@@ -90,7 +90,7 @@ def test_a_chain_in_a_better_mode_moves_the_others_there(monkeypatch):
     def worse_mode_first(job, modes, known=()):
         if calls:
             return real_weigh(job, modes, known)
-        calls.append(modes := Search(job).modes())
+        calls.append(modes := Search(job).run()[0])
         return [nuts.Peak(mode, whitening.Whitening.at_mode(job, mode.point)) for mode in (modes[1], modes[0])]
 
     monkeypatch.setattr(nuts, "weigh", worse_mode_first)
@@ -99,15 +99,15 @@ def test_a_chain_in_a_better_mode_moves_the_others_there(monkeypatch):
     assert adjusted_rand_score(found.predict(), best.predict()) == 1
 
 
-def test_a_near_miss_is_pooled_with_a_second_run(shop, monkeypatch):
-    real_sample, real_mixing, runs = nuts.sample, nuts.rhat_and_ess, []
+def test_a_slightly_high_rhat_is_pooled_with_a_second_run(shop, monkeypatch):
+    real_sample, real_mixing, runs = nuts.sample, nuts.measure_mixing, []
 
-    def near_miss_first(*arguments):
-        rhat, ess = real_mixing(*arguments)
-        return np.full_like(rhat, 1.012) if len(runs) == 1 else rhat, ess
+    def high_rhat_first(*arguments):
+        mixing = real_mixing(*arguments)
+        return mixing._replace(rhat=np.full_like(mixing.rhat, 1.012)) if len(runs) == 1 else mixing
 
     monkeypatch.setattr(nuts, "sample", lambda *arguments: runs.append(real_sample(*arguments)) or runs[-1])
-    monkeypatch.setattr(nuts, "rhat_and_ess", near_miss_first)
+    monkeypatch.setattr(nuts, "measure_mixing", high_rhat_first)
     found = fit(shop[1], shop[0], 2)
     assert found.diagnostics.converged and len(runs) == 2
     for run, half in zip(runs, np.split(found.idata.sample_stats["lp"].values, 2, axis=1), strict=True):

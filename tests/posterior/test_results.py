@@ -15,7 +15,7 @@ from scipy.special import logsumexp
 
 import mixtab as mt
 from mixtab.posterior import draws, groups
-from mixtab.posterior.convergence import rhat_and_ess
+from mixtab.posterior.convergence import measure_mixing
 
 
 def test_idata_has_the_groups_and_works_with_arviz(shop_fit):
@@ -46,7 +46,7 @@ def test_rhat_and_ess_are_arvizs(correlation, chains, n, tied):
     rng = np.random.default_rng(n)
     x = lfilter([1], [1, -correlation], rng.normal(size=(chains, n))) + rng.normal(size=(chains, 1)) / 5
     x = x.round(1) if tied else x
-    rhat, ess = rhat_and_ess(x[..., None])
+    rhat, ess, _ = measure_mixing(x[..., None])
     assert ess[0] == pytest.approx(az.ess(x, chain_axis=0, draw_axis=1), rel=0.02)
     if chains > 1:
         assert rhat[0] == pytest.approx(az.rhat(x, chain_axis=0, draw_axis=1), rel=1e-6)

@@ -10,7 +10,7 @@ from arviz_stats import compare
 
 from mixtab.checks import Checks
 from mixtab.data.table import unweighted_rows
-from mixtab.inference.options import max_log_likelihood
+from mixtab.inference.methods import max_log_likelihood
 from mixtab.posterior.classification import classification, total_entropy
 from mixtab.posterior.criteria import likelihood_criteria
 from mixtab.posterior.diagnostics import diagnose
@@ -71,7 +71,7 @@ def paired_differences(posteriors: Mapping[int, Posterior], criterion: str) -> p
     """By K: the difference from the best of these fits, and its standard error."""
     terms = {k: posterior.waic_and_loo[PREDICTIVE.index(criterion)] for k, posterior in posteriors.items()}
     top = max(terms.values(), key=lambda found: found.total)
-    rows = [(found.total - top.total, found.standard_error(minus=top)) for found in terms.values()]
+    rows = [found.difference(top) for found in terms.values()]
     return pd.DataFrame(rows, pd.Index(list(terms), name="k"), ["elpd_diff", "dse"])
 
 

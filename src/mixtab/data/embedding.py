@@ -15,6 +15,12 @@ def embed(encoding: Encoding, table: Table) -> np.ndarray:
     return np.hstack(parts).astype(np.float32)
 
 
+def measurements(encoding: Encoding, table: Table) -> np.ndarray:
+    """The columns of numbers, standardised but not ranked, which would bend the linear relations among them."""
+    numbers = [c.family.features(table.values[c.name], ()) for c in encoding.columns if not c.levels]
+    return _standardised(np.column_stack([np.zeros((len(table), 0)), *numbers])).astype(np.float32)
+
+
 def _embed_column(column: Column, values: np.ndarray) -> np.ndarray:
     if len(column.levels) > 2:
         counts = np.bincount(values[~np.isnan(values)].astype(int), minlength=len(column.levels))
@@ -23,10 +29,13 @@ def _embed_column(column: Column, values: np.ndarray) -> np.ndarray:
     features = column.family.features(values, column.levels).reshape(len(values), -1)
     if column.levels:
         return 2 * _centred(features)
-    centred = _centred(features)
-    standard = centred / np.maximum(np.sqrt((centred**2).mean(0)), 1e-300)
     # Ranks tame skew and outliers, while the values keep the gaps between clusters.
-    return (np.clip(standard, -4, 4) + _centred(np.apply_along_axis(lambda x: ndtri(mid_ranks(x)), 0, features))) / 2
+    return (_standardised(features) + _centred(np.apply_along_axis(lambda x: ndtri(mid_ranks(x)), 0, features))) / 2
+
+
+def _standardised(features: np.ndarray) -> np.ndarray:
+    centred = _centred(features)
+    return np.clip(centred / np.maximum(np.sqrt((centred**2).mean(0)), 1e-300), -4, 4)
 
 
 def mid_ranks(values: np.ndarray) -> np.ndarray:

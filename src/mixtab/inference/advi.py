@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixtab.inference.job import Job
-from mixtab.inference.nuts import rival_facts, weigh
+from mixtab.inference.peaks import rival_of_peaks, weigh
 from mixtab.inference.search import Search
 from mixtab.inference.whitening import Whitening
 from mixtab.posterior.draws import Draws, draws_for_rows
+from mixtab.posterior.history import AdviRun, Ending, History
 from mixtab.posterior.psis import smooth_log_weights
 from mixtab.posterior.relabel import order_by_share
 
@@ -20,6 +21,8 @@ _AUTO_FULL_RANK = 1_000  # parameters; each step costs their square
 _STEPS_PER_ROUND = 5
 _MOST_ROUNDS = 40
 _LEVEL = 0.1  # a gain in ELBO too small to matter
+_FALL = 1.0  # a loss that matters, if it is beyond the noise too
+_SLOWEST = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,29 +62,26 @@ def _at_most(values: np.ndarray, limit: float) -> np.ndarray:
 
 
 def fit_advi(job: Job, draws: int, rank: str) -> Draws:
-    peaks = weigh(job, Search(job).modes())
+    modes, search = Search(job).run()
+    peaks = weigh(job, modes)
     laplace, size = peaks[0].whitening, job.space.size
     full_rank = size <= _AUTO_FULL_RANK if rank == "auto" else rank == "full"
     root = laplace.stretch(np.eye(size)) * laplace.scale if full_rank else laplace.scale
-    normal, settled = _optimise(job, _Normal(laplace.centre, root), laplace)
+    normal, ending = _optimise(job, _Normal(laplace.centre, root), laplace)
 
     noise = job.rng.standard_normal((draws, size))
     points, log_q, log_p = normal.points(noise), normal.log_density(noise), np.full(draws, np.nan)
     used = draws_for_rows(draws, len(job.space.problem.distinct))
     log_p[used] = np.nan_to_num(job.batch(points[used])[0], nan=-np.inf, neginf=-np.inf)
     ratios = (log_p - log_q)[used]
-    facts = {
-        "rank": "full" if full_rank else "mean-field",
-        "elbo": float(ratios.mean()),
-        "pareto_k": float(smooth_log_weights(ratios[None].copy())[0]),
-        "settled": settled,
-        **rival_facts(job, peaks),
-    }
-    return Draws("advi", order_by_share(job.space, points)[None], {"lp": log_p[None], "log_q": log_q[None]}, facts)
+    pareto_k = float(smooth_log_weights(ratios[None].copy())[0])
+    run = AdviRun("full" if full_rank else "mean-field", ending, float(ratios.mean()), pareto_k)
+    history = History(search, rival_of_peaks(job, peaks), advi=run)
+    return Draws("advi", order_by_share(job.space, points)[None], {"lp": log_p[None], "log_q": log_q[None]}, history)
 
 
-def _optimise(job: Job, normal: _Normal, laplace: Whitening) -> tuple[_Normal, bool]:
-    """Step until a round brings no gain, then average smaller steps. False if that point never came."""
+def _optimise(job: Job, normal: _Normal, laplace: Whitening) -> tuple[_Normal, Ending]:
+    """Step until a round brings no gain, then average smaller steps."""
     # Many rows make each gradient dear, but also make the posterior more nearly normal.
     pairs = int(np.clip(1_000_000 // len(job.density.table), 4, 32))
 
@@ -97,17 +97,28 @@ def _optimise(job: Job, normal: _Normal, laplace: Whitening) -> tuple[_Normal, b
             path.append(normal)
         return path, np.array(elbos)
 
-    previous, settled = -np.inf, False
+    best, best_noise, rate = -np.inf, 0.0, 0.5
+    ending: Ending = "out of steps"
     for round_ in range(_MOST_ROUNDS):
         job.progress(0.3 + 0.6 * round_ / (round_ + 4), "fitting the approximation")
-        path, elbos = one_round(normal, 0.5)
-        normal = path[-1]
-        if settled := bool(elbos.mean() - previous < _LEVEL):
+        path, elbos = one_round(normal, rate)
+        if _has_fallen(elbos, best, best_noise):  # the steps are too long: take the round again with shorter ones
+            if (rate := rate / 2) < _SLOWEST:
+                return normal, "fell"
+            continue
+        normal, gain = path[-1], elbos.mean() - best
+        best, best_noise = elbos.mean(), elbos.std()
+        if gain < _LEVEL:
+            ending = "levelled off"
             break
-        previous = elbos.mean()
     count, means, roots = 0, np.zeros_like(normal.mean), np.zeros_like(normal.root)
     for _round in range(1 if pairs < 8 else 4):
-        path, _ = one_round(normal, 0.2)
+        path, elbos = one_round(normal, 0.4 * rate)
         normal, count = path[-1], count + len(path)
         means, roots = means + sum(step.mean for step in path), roots + sum(step.root for step in path)
-    return _Normal(means / count, roots / count), settled
+    return _Normal(means / count, roots / count), "fell" if _has_fallen(elbos, best, best_noise) else ending
+
+
+def _has_fallen(elbos: np.ndarray, before: float, noise: float) -> bool:
+    """Whether a round's estimates of the ELBO lie clearly below an earlier round's. One wild draw does not count."""
+    return not len(elbos) or bool(np.median(elbos) < before - _FALL - 3 * noise)

@@ -6,6 +6,7 @@ L-BFGS (Jamshidian and Jennrich, 1997). With memberships frozen, the same routin
 """
 
 import math
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,10 @@ from mixtab.model.kernel import FROZEN
 from mixtab.native.routines import Floats, Floats2, Ints, Routine, helper, run, unpack
 
 SAME_HEIGHT = 0.01
+# The prior's weight under EM. It keeps probabilities a hair inside 0 and 1, at about this cost for each.
+TRACE_OF_PRIOR = 1e-6
 _MEMORY = 10
+_SUMMIT_STEPS = 400
 _LONGEST_STEP = 2.0  # in any coordinate
 _PROBE = 1e-5
 _STEPS_PER_CALL = 2e7  # rows x steps between returns to Python, which is where Ctrl-C is seen
@@ -127,10 +131,21 @@ def _climb(address: int) -> float:
         flat_steps = flat_steps + 1 if gain < c.settings[1] else 0
 
 
-class Mode(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Mode:
     height: float
     point: np.ndarray
-    fingerprint: np.ndarray = np.zeros(1)  # some rows' log-likelihoods, which no relabelling changes
+    finished: bool = True  # false if the climb ran out of steps
+    # Some rows' log-likelihoods, which no relabelling changes.
+    fingerprint: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    sizes: np.ndarray = field(default_factory=lambda: np.zeros(1))  # of the clusters, in rows
+    discount: float = 0.0  # the part of the height that is spurious
+    doubt: str = ""  # what that part rests on
+
+    @property
+    def merit(self) -> float:
+        """What modes are ranked by."""
+        return self.height - self.discount
 
     def is_like(self, other: "Mode") -> bool:
         close = abs(self.height - other.height) <= SAME_HEIGHT
@@ -157,13 +172,14 @@ class Climber:
             state.settings[:] = min(steps, per_call), tolerance, remeasure
             height, steps = self._call(), steps - per_call
             if steps <= 0 or state.settings[0] > 0:
-                return Mode(height if np.isfinite(height) else -np.inf, state.point.copy())
+                return Mode(height if np.isfinite(height) else -np.inf, state.point.copy(), bool(state.settings[0] > 0))
 
     def summit(self, point: np.ndarray, prior_weight: float = 1.0) -> Mode:
         """Climb all the way."""
-        mode = self.climb(point, 400, 1e-5 * max(len(self.evaluator.density.table) / 1e4, 1), prior_weight)
-        log_likelihood = self.evaluator.predict(mode.point)[0]
-        return mode._replace(fingerprint=log_likelihood[:: len(log_likelihood) // 256 + 1].copy())
+        mode = self.climb(point, _SUMMIT_STEPS, 1e-5 * max(len(self.evaluator.density.table) / 1e4, 1), prior_weight)
+        log_likelihood, membership = self.evaluator.predict(mode.point)
+        fingerprint = log_likelihood[:: len(log_likelihood) // 256 + 1].copy()
+        return replace(mode, fingerprint=fingerprint, sizes=self.evaluator.density.table.weights @ membership)
 
     def m_step(self, membership: np.ndarray, start: np.ndarray, steps: int = 12, tolerance: float = 0.1) -> Mode:
         """The parameters that best explain rows with these memberships."""

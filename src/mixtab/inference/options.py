@@ -1,4 +1,4 @@
-"""The options of a fit, checked before any work begins; and the fit itself."""
+"""The options of a fit, checked before any work begins."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -7,16 +7,8 @@ from typing import Any
 import numpy as np
 
 from mixtab.errors import SchemaError, did_you_mean
-from mixtab.inference.advi import fit_advi
-from mixtab.inference.em import fit_em
-from mixtab.inference.job import Job
-from mixtab.inference.nuts import fit_nuts
-from mixtab.limits import MAX_FULL_RANK, MAX_STORED_DRAWS, available_cores
+from mixtab.limits import MAX_FULL_RANK, MAX_STORED_DRAWS
 from mixtab.model.space import Space
-from mixtab.posterior.draws import evenly
-from mixtab.posterior.posterior import Posterior
-from mixtab.progress import Progress
-from mixtab.threads import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -29,6 +21,7 @@ class Options:
     target_accept: float = 0.75
     rank: str = "auto"
     cores: int | None = None
+    starts: int | None = None
 
     def checked(self) -> "Options":
         """The same, with a seed."""
@@ -36,8 +29,9 @@ class Options:
         require_choice("rank", self.rank, ("auto", "full", "mean-field"))
         for name, least in (("draws", 4), ("chains", 1), ("tune", 10)):
             require_whole(name, getattr(self, name), least)
-        if self.cores is not None:
-            require_whole("cores", self.cores, 1)
+        for name in ("cores", "starts"):
+            if getattr(self, name) is not None:
+                require_whole(name, getattr(self, name), 1)
         if not isinstance(self.target_accept, Real) or not 0 < self.target_accept < 1:
             raise SchemaError(f"target_accept={self.target_accept!r} must lie between 0 and 1.")
         if self.seed is None or isinstance(self.seed, np.random.Generator):
@@ -55,28 +49,6 @@ class Options:
             raise SchemaError(
                 f"Full-rank ADVI takes up to {MAX_FULL_RANK:,} parameters, not {space.size:,}; use rank='auto'."
             )
-
-
-def infer(space: Space, options: Options, progress: Progress) -> Posterior:
-    cores = options.cores or available_cores()
-    job = Job(space, np.random.default_rng(options.seed), cores, progress)
-    with one_blas_thread():
-        if options.method == "nuts":
-            draws = fit_nuts(job, int(options.draws), int(options.chains), int(options.tune), options.target_accept)
-        else:
-            draws = fit_advi(job, options.draws, options.rank) if options.method == "advi" else fit_em(job)
-    return Posterior(space, draws, options.seed, cores)
-
-
-def max_log_likelihood(posterior: Posterior) -> float:
-    """Found once, by EM from some of the draws and from fresh starts, and kept with the draws."""
-    facts, points = posterior.draws.facts, posterior.draws.flat
-    if "max_log_likelihood" not in facts:
-        job = Job(posterior.space, posterior.rng(0), posterior.cores)
-        with one_blas_thread():
-            found = fit_em(job, [points.mean(0), *points[evenly(len(points), 4)]])
-        facts["max_log_likelihood"] = found.facts["max_log_likelihood"]
-    return facts["max_log_likelihood"]
 
 
 def require_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:

@@ -1,27 +1,61 @@
 """Memberships from which to start climbing: fresh ones, and changes to those of a known mode."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import cycle, islice
+
 import numpy as np
 from numpy.random import Generator
 
-from mixtab.data.embedding import embed
-from mixtab.data.encoding import Encoding
+from mixtab.data.embedding import embed, measurements
 from mixtab.data.table import Table
+from mixtab.inference import directions
+from mixtab.model.space import Space
+
+type Start = Callable[[Generator], np.ndarray]
+type Projection = Callable[[np.ndarray, Generator], np.ndarray]
 
 
 class Starts:
-    def __init__(self, encoding: Encoding, table: Table, k: int) -> None:
-        self._points, self._weights, self._k = embed(encoding, table), table.weights, k
+    """Every start is a (row, cluster) array, in which rows with known labels keep them."""
+
+    def __init__(self, space: Space, table: Table) -> None:
+        self._points, self._weights, self._k = embed(space.encoding, table), table.weights, space.k
         self._norms = np.einsum("ij,ij->i", self._points, self._points)
         self._labelled = np.flatnonzero(~np.isnan(table.labels))
         self._labels = table.labels[self._labelled].astype(int)
+        self._wide: Projection = partial(directions.wide, self._points)
+        self._column: Projection = partial(directions.single_column, self._points)
+        # Where a model allows for correlation, the widest direction is often one that all clusters share.
+        self._hidden: list[Projection] = []
+        if has_dependence(space) and (numbers := measurements(space.encoding, table)).shape[1] > 1:
+            self._numbers = numbers
+            self._hidden = [partial(directions.least_normal, numbers), partial(directions.component, numbers)]
 
-    def fresh(self, rng: Generator) -> np.ndarray:
-        """k-means++ on some of the features, since any of them may be noise; or, now and then, pure chance."""
-        if rng.random() < 0.2:
-            return self._keeping_labels(rng.dirichlet(np.full(self._k, 0.3), len(self._points)))
+    def fresh(self, count: int) -> list[Start]:
+        """A mix of kinds, since each finds modes that the others miss."""
+        kinds: list[Start] = [self._k_means, partial(self._divide, [self._column]), self._k_means, self._random]
+        if self._hidden:
+            divide = partial(self._divide, self._hidden)
+            kinds = [divide, self._whitened_k_means, partial(self._divide, [*self._hidden, self._wide]), divide, *kinds]
+        else:
+            kinds += [self._k_means, partial(self._divide, [self._column, self._wide])]
+        return list(islice(cycle(kinds), count))
+
+    def _random(self, rng: Generator) -> np.ndarray:
+        return self._keeping_labels(rng.dirichlet(np.full(self._k, 0.3), len(self._points)))
+
+    def _k_means(self, rng: Generator) -> np.ndarray:
+        """On some of the features, since any of them may be noise."""
         used = np.less(rng.random(self._points.shape[1]), float(rng.choice([0.3, 0.6, 1.0, 1.0])))
         used[rng.integers(len(used))] = True
-        points = self._points[:, used]
+        return self._lloyd(self._points[:, used], int(rng.integers(3)), rng)
+
+    def _whitened_k_means(self, rng: Generator) -> np.ndarray:
+        return self._lloyd(directions.whiten(self._numbers, self._weights, rng), 10, rng)
+
+    def _lloyd(self, points: np.ndarray, steps: int, rng: Generator) -> np.ndarray:
+        """k-means++, and some steps of k-means."""
         norms, distances = np.einsum("ij,ij->i", points, points), np.empty((self._k, len(points)), np.float32)
         for cluster in range(self._k):
             known = self._labelled[self._labels == cluster]
@@ -29,25 +63,29 @@ class Starts:
             centre = points[known].mean(0) if len(known) else points[_pick(rng, self._weights * nearest)]
             distances[cluster] = norms - 2 * points @ centre + centre @ centre
         membership = self._keeping_labels(np.eye(self._k)[distances.argmin(0)])
-        for _ in range(rng.integers(3)):
+        for _ in range(steps):
             weighted = (membership * self._weights[:, None]).astype(np.float32)
             centres = weighted.T @ points / (weighted.sum(0)[:, None] + 1e-9)
             membership = self._keeping_labels(np.eye(self._k)[((centres**2).sum(1) - 2 * points @ centres.T).argmin(1)])
         return membership
 
+    def _divide(self, projections: list[Projection], rng: Generator) -> np.ndarray:
+        """From a single cluster, cut one in two until there are enough."""
+        membership = np.zeros((len(self._points), self._k))
+        membership[:, 0] = 1.0
+        for new in range(1, self._k):
+            self._cut(membership, _pick(rng, (self._weights @ membership[:, :new]) ** 2), new, projections, rng)
+        return self._keeping_labels(membership)
+
+    def _cut(self, membership: np.ndarray, old: int, new: int, projections: list[Projection], rng: Generator) -> None:
+        weights = (membership[:, old] * self._weights).astype(np.float32) + 1e-12
+        side = directions.upper_group(projections[rng.integers(len(projections))](weights, rng), weights)
+        membership[side, new], membership[side, old] = membership[side, old], 0.0
+
     def split(self, membership: np.ndarray, freed: int, divided: int, rng: Generator) -> np.ndarray:
-        """Dissolve one cluster, and use it for one side of another, cut across a direction in which that is wide."""
+        """Dissolve one cluster, and use it for one side of another."""
         membership = _without(membership, freed)
-        weights = (membership[:, divided] * self._weights).astype(np.float32) + 1e-12
-        centre, direction = (
-            weights @ self._points / weights.sum(),
-            rng.standard_normal(self._points.shape[1], np.float32),
-        )
-        for _ in range(rng.choice([1, 2, 6])):
-            direction = (weights * (self._points @ direction - centre @ direction)) @ self._points
-            direction /= np.linalg.norm(direction) + 1e-30
-        side = self._points @ direction > centre @ direction
-        membership[side, freed], membership[side, divided] = membership[side, divided], 0.0
+        self._cut(membership, divided, freed, [*self._hidden * 3, *[self._wide] * 3, self._column], rng)
         return self._keeping_labels(membership)
 
     def gather(self, membership: np.ndarray, freed: int, log_likelihood: np.ndarray, rng: Generator) -> np.ndarray:
@@ -85,3 +123,8 @@ def _without(membership: np.ndarray, cluster: int) -> np.ndarray:
 def _pick(rng: Generator, weights: np.ndarray) -> int:
     cumulative = np.cumsum(weights + 1e-12)
     return int(np.searchsorted(cumulative, rng.random() * cumulative[-1]))
+
+
+def has_dependence(space: Space) -> bool:
+    """Whether the model lets columns be correlated within a cluster."""
+    return any(c.family.is_vector and c.family.support == "real" for c in space.encoding.columns)

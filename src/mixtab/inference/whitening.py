@@ -51,7 +51,7 @@ class Whitening:
             basis = np.eye(len(point))
             products = times_hessian(basis)
         else:
-            basis, products = _krylov(times_hessian, len(point), job.rng)
+            basis, products = _krylov(times_hessian, len(point), np.random.default_rng(job.search_seed))
         hessian = products @ basis.T
         curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
         directions = axes.T @ basis

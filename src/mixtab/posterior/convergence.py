@@ -1,7 +1,10 @@
-"""Rank-normalised split R-hat and bulk ESS (Vehtari et al., 2021), for all parameters at once.
+"""Rank-normalised split R-hat, and bulk and tail ESS (Vehtari et al., 2021), for all parameters at once.
 
 ArviZ gives the same numbers one parameter at a time, which takes longer than the sampling.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -9,27 +12,70 @@ from scipy.special import ndtri
 
 from mixtab.threads import thread_map
 
+MAX_RHAT = 1.01
+MIN_ESS = 400
+MAX_DIVERGENT = 0.001  # of the draws
+_TAILS = (0.05, 0.95)
 _AT_ONCE = 48
 
 
-def rhat_and_ess(draws: np.ndarray, cores: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """For draws of shape (chain, draw, parameter). NaN for a constant, or with fewer than four draws."""
+class Mixing(NamedTuple):
+    """Each by parameter; NaN for a constant, or with fewer than four draws."""
+
+    rhat: np.ndarray
+    ess: np.ndarray
+    tail_ess: np.ndarray
+
+    @property
+    def extremes(self) -> tuple[float, float, float]:
+        """The largest R-hat, and the smallest bulk and tail ESS."""
+        return self.worst_rhat, float(np.fmin.reduce(self.ess)), float(np.fmin.reduce(self.tail_ess))
+
+    @property
+    def worst_rhat(self) -> float:
+        return float(np.fmax.reduce(self.rhat))
+
+    @property
+    def least_ess(self) -> float:
+        return float(np.fmin(*self.extremes[1:]))
+
+
+def measure_mixing(draws: np.ndarray, cores: int = 1) -> Mixing:
+    """For draws of shape (chain, draw, parameter)."""
     if draws.shape[1] < 4 or not draws.shape[2]:
-        return np.full(draws.shape[2], np.nan), np.full(draws.shape[2], np.nan)
-    starts = range(0, draws.shape[2], _AT_ONCE)
-    parts = thread_map(lambda start: _measure(draws[..., start : start + _AT_ONCE].transpose(2, 0, 1)), starts, cores)
-    rhat, ess = np.concatenate(parts, axis=1)
-    return rhat, ess
+        return Mixing(*np.full((3, draws.shape[2]), np.nan))
+    return Mixing(*_in_blocks(_measure, draws, cores))
 
 
-def _measure(draws: np.ndarray) -> np.ndarray:
-    half = draws.shape[2] // 2
-    split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+def relative_efficiency(draws: np.ndarray, cores: int = 1) -> float:
+    """The parameters' average ESS of the mean, for each draw. As in ArviZ, a single chain counts as independent."""
+    if len(draws) == 1 or draws.shape[1] < 4:
+        return 1.0
+
+    def of_block(split: np.ndarray) -> np.ndarray:
+        return np.where(np.ptp(split, axis=(1, 2)) > 0, _ess(split), split[0].size)
+
+    return float(_in_blocks(of_block, draws, cores).mean() / (len(draws) * draws.shape[1]))
+
+
+def _in_blocks(measure: Callable[[np.ndarray], np.ndarray], draws: np.ndarray, cores: int) -> np.ndarray:
+    """`measure` takes (parameter, half of a chain, draw), and returns parameters on its last axis."""
+
+    def of_block(start: int) -> np.ndarray:
+        block, half = draws[..., start : start + _AT_ONCE].transpose(2, 0, 1), draws.shape[1] // 2
+        with np.errstate(all="ignore"):
+            return measure(np.concatenate([block[..., :half], block[..., -half:]], axis=1))
+
+    return np.concatenate(thread_map(of_block, range(0, draws.shape[2], _AT_ONCE), cores), axis=-1)
+
+
+def _measure(split: np.ndarray) -> np.ndarray:
     bulk, ordered = _normal_scores(split)
     middle = (ordered[:, ordered.shape[1] // 2 - 1] + ordered[:, ordered.shape[1] // 2]) / 2
-    tails, _ = _normal_scores(np.abs(split - middle[:, None, None]))
-    with np.errstate(all="ignore"):
-        return np.where(ordered[:, 0] < ordered[:, -1], [np.fmax(_rhat(bulk), _rhat(tails)), _ess(bulk)], np.nan)
+    folded, _ = _normal_scores(np.abs(split - middle[:, None, None]))
+    quantiles = (ordered[:, int(share * (ordered.shape[1] - 1)), None, None] for share in _TAILS)
+    tails = np.fmin(*(_ess((split <= quantile).astype(np.float32)) for quantile in quantiles))
+    return np.where(ordered[:, 0] < ordered[:, -1], [np.fmax(_rhat(bulk), _rhat(folded)), _ess(bulk), tails], np.nan)
 
 
 def _normal_scores(split: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,6 +15,8 @@ from mixtab.model.space import Space
 from mixtab.posterior.psis import smooth_log_weights
 
 _UNRELIABLE_PENALTY = 0.4  # of one row, in WAIC (Vehtari, Gelman and Gabry, 2017)
+_FEW_ROWS = 4  # so many rows cannot decide between two fits
+_FAR_OUT = 3  # times as far from the median as the next row
 _IN_CACHE = 250_000  # values smoothed at a time
 
 
@@ -50,9 +52,19 @@ class Pointwise:
         assert self.pareto_k is not None
         return float(self.weights @ (self.pareto_k > limit))
 
-    def standard_error(self, minus: "Pointwise | None" = None) -> float:
-        """Of the total, or of its paired difference from another fit's."""
-        terms = self.elpd - minus.elpd if minus else self.elpd
+    def standard_error(self) -> float:
+        return self._error_of(self.elpd)
+
+    def difference(self, other: "Pointwise") -> tuple[float, float]:
+        """This fit's total minus another's, and the paired standard error.
+
+        A few wild rows would swamp both, so their terms are pulled in to a few times the next largest. Where no row
+        stands out so far, these are the plain figures.
+        """
+        terms = _winsorised(self.elpd - other.elpd, self.weights)
+        return float(self.weights @ terms), self._error_of(terms)
+
+    def _error_of(self, terms: np.ndarray) -> float:
         return float(np.sqrt(self.weights @ (terms - np.average(terms, weights=self.weights)) ** 2))
 
     def for_arviz(self, problem: Problem) -> ELPDData:
@@ -76,6 +88,14 @@ class Pointwise:
         return ELPDDataLOO(**common, warning=warning, pareto_k=pareto_k, approx_posterior=self.corrected)
 
 
+def _winsorised(terms: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`rows` is how many rows each term stands for."""
+    centre = np.quantile(terms, 0.5, method="inverted_cdf", weights=rows)
+    ordinary = 1 - min((_FEW_ROWS + 0.5) / rows.sum(), 0.1)
+    reach = _FAR_OUT * np.quantile(np.abs(terms - centre), ordinary, method="inverted_cdf", weights=rows)
+    return np.clip(terms, centre - reach, centre + reach)
+
+
 def log_mean_exp(values: np.ndarray, axis: int = 0) -> np.ndarray:
     top = values.max(axis, keepdims=True)
     shifted = values - top
@@ -90,6 +110,7 @@ def pointwise(
     correction: np.ndarray | None,
     with_loo: bool,
     cores: int,
+    efficiency: float = 1.0,
 ) -> list[Pointwise]:
     """WAIC, and LOO if asked. `correction` is log p - log q for draws from an approximation."""
 
@@ -97,7 +118,7 @@ def pointwise(
         found = [log_mean_exp(log_likelihood, 1), log_likelihood.var(1, ddof=min(len(points) - 1, 1))]
         if with_loo:
             log_weights = -log_likelihood if correction is None else correction - log_likelihood
-            pareto_k = smooth_log_weights(log_weights)
+            pareto_k = smooth_log_weights(log_weights, efficiency)
             found += [log_mean_exp(log_weights + log_likelihood, 1) - log_mean_exp(log_weights, 1), pareto_k]
         return np.array(found)
 

@@ -1,17 +1,21 @@
 """Whether a fit can be trusted, and what to try if not."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
+from mixtab.posterior.convergence import MAX_DIVERGENT, MAX_RHAT, MIN_ESS
+from mixtab.posterior.history import AdviRun, History
+from mixtab.posterior.identification import undetermined
 from mixtab.posterior.posterior import Posterior
+from mixtab.posterior.separation import separating_terms
 
-MAX_RHAT = 1.01
-MIN_ESS = 400
-MAX_DIVERGENT = 0.01  # of the draws
 MAX_PARETO_K = 0.7
+_HOPELESS_PARETO_K = 1.0  # beyond this the importance ratios have no mean
 _MISPLACED = 0.01  # the share of rows that leaving out a rival mode may be expected to misplace
+_OFTEN = 0.01  # of the draws
 
 
 @dataclass(frozen=True)
@@ -21,108 +25,204 @@ class Diagnostics:
     method: str
     converged: bool
     max_rhat: float
-    min_ess: float
+    min_ess: float  # in the bulk
     divergences: int
     messages: tuple[str, ...]
     empty: tuple = ()
     twins: tuple[tuple, ...] = ()
     pareto_k: float | None = None  # ADVI: of its importance ratios
     elbo: float | None = None
-    starts: int | None = None  # EM
+    starts: int | None = None  # of the search
     starts_at_best: int | None = None
+    min_tail_ess: float = np.nan
+    identified: bool = True
+    caveats: tuple[str, ...] = ()  # what the verdict adds to its figures
+    history: History = field(default_factory=History)  # every run, including those that were replaced
 
     @property
     def verdict(self) -> str:
         figures = {
-            "nuts": f"R-hat {self.max_rhat:.3f}, ESS {self.min_ess:,.0f}, {self.divergences} divergences",
+            "nuts": f"R-hat {self.max_rhat:.3f}, ESS {np.fmin(self.min_ess, self.min_tail_ess):,.0f}, "
+            f"{self.divergences} divergences",
             "advi": f"Pareto k {self.pareto_k or 0:.2f}",
             "em": f"{self.starts_at_best} of {self.starts} starts reached the best value",
         }
-        return f"{self.method.upper()} {'converged' if self.converged else 'did not converge'}: {figures[self.method]}"
+        outcome = f"{self.method.upper()} {'converged' if self.converged else 'did not converge'}"
+        return "; ".join([f"{outcome}: {figures[self.method]}", *self.caveats])
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, *(f"- {message}" for message in self.messages)])
 
 
+class _Finding(NamedTuple):
+    message: str
+    fatal: bool = False  # the fit has then not converged
+    caveat: str = ""
+
+
 def diagnose(posterior: Posterior, names: Sequence) -> Diagnostics:
-    draws, facts, spares = posterior.draws, posterior.draws.facts, posterior.spares
-    max_rhat = min_ess = np.nan
+    draws, spares = posterior.draws, posterior.spares
+    search, advi = draws.history.search, draws.history.advi
+    max_rhat, min_ess, min_tail_ess = posterior.mixing.extremes if draws.method == "nuts" else (np.nan,) * 3
     divergences = int(draws.statistics.get("diverging", np.zeros(1)).sum())
-    if draws.method == "nuts":
-        max_rhat, min_ess = float(np.fmax.reduce(posterior.mixing[0])), float(np.fmin.reduce(posterior.mixing[1]))
     empty, twins = tuple(names[c] for c in spares.empty), tuple((names[a], names[b]) for a, b in spares.twins)
+    free = undetermined(posterior.space, posterior.space.problem.table)
     findings = [
-        *((False, f"Cluster {name!r} is empty: no row clearly belongs to it. Use a smaller k.") for name in empty),
+        *([_not_identified(posterior, free)] if free else ()),
+        *(_Finding(f"Cluster {name!r} is empty: no row clearly belongs to it. Use a smaller k.") for name in empty),
         *(
-            (False, f"Clusters {a!r} and {b!r} are twins: they describe the same rows. Use a smaller k.")
+            _Finding(f"Clusters {a!r} and {b!r} are twins: they describe the same rows. Use a smaller k.")
             for a, b in twins
         ),
-        *(_sampling(posterior, max_rhat, min_ess, divergences) if draws.method == "nuts" else ()),
-        *_search(facts),
-        *((False, message) for message in _floors(posterior)),
+        *(_sampling(posterior, divergences) if draws.method == "nuts" else ()),
+        *(_approximation(advi) if advi else ()),
+        *(() if free else _modes(draws.history, draws.method)),
+        *_separation(posterior, names),
+        *_floors(posterior),
     ]
     return Diagnostics(
-        draws.method,
-        not any(fatal for fatal, _ in findings),
-        max_rhat,
-        min_ess,
-        divergences,
-        tuple(message for _, message in findings),
-        empty,
-        twins,
-        **{name: facts[name] for name in ("pareto_k", "elbo", "starts", "starts_at_best") if name in facts},
+        method=draws.method,
+        converged=not any(finding.fatal for finding in findings),
+        max_rhat=max_rhat,
+        min_ess=min_ess,
+        min_tail_ess=min_tail_ess,
+        divergences=divergences,
+        messages=tuple(finding.message for finding in findings),
+        empty=empty,
+        twins=twins,
+        pareto_k=advi.pareto_k if advi else None,
+        elbo=advi.elbo if advi else None,
+        starts=search.starts if search else None,
+        starts_at_best=search.starts_at_best if search else None,
+        identified=not free,
+        caveats=tuple(dict.fromkeys(finding.caveat for finding in findings if finding.caveat)),
+        history=draws.history,
     )
 
 
-def _sampling(posterior: Posterior, rhat: float, ess: float, divergences: int) -> Iterator[tuple[bool, str]]:
+def _not_identified(posterior: Posterior, free: int) -> _Finding:
+    size = posterior.space.size
+    consequence = "Other values fit equally well" if posterior.draws.method == "em" else "The prior decides the rest"
+    return _Finding(
+        f"The model is not identified: these columns determine only {size - free} of its {size} parameters, however "
+        f"many rows there are. {consequence}. Use a smaller k, or more columns.",
+        True,
+        "the model is not identified",
+    )
+
+
+def _sampling(posterior: Posterior, divergences: int) -> Iterator[_Finding]:
+    (rhat, bulk, tail), history = posterior.mixing.extremes, posterior.draws.history
     mend = "Use a smaller k." if posterior.spares else "Take more draws, or try a smaller k."
     if not rhat <= MAX_RHAT:
         owners = [q.name for q in posterior.quantities for _ in range(q.values[0].size)]
-        worst = owners[int(np.nan_to_num(posterior.mixing[0]).argmax())]
+        worst = owners[int(np.nan_to_num(posterior.mixing.rhat).argmax())]
         cause = "The chains are in unlike modes, so summaries mix them" if rhat > 1.1 else "The chains disagree"
-        yield True, f"{cause}: R-hat is {rhat:.3f} for {worst}, above {MAX_RHAT}. {mend}"
-    if not ess >= MIN_ESS:
-        yield True, f"The smallest effective sample size is {ess:.0f}, below {MIN_ESS}. {mend}"
+        yield _Finding(f"{cause}: R-hat is {rhat:.3f} for {worst}, above {MAX_RHAT}. {mend}", True)
+    if not (ess := posterior.mixing.least_ess) >= MIN_ESS:
+        where = " in the tails" if tail < bulk else ""
+        yield _Finding(f"The smallest effective sample size is {ess:.0f}{where}, below {MIN_ESS}. {mend}", True)
     if divergences:
         share = divergences / len(posterior.draws.flat)
-        yield (
+        yield _Finding(
+            f"{divergences} of the draws ({share:.2%}) diverged, so part of the posterior may be missed. "
+            "Raise target_accept towards 1.",
             share > MAX_DIVERGENT,
-            f"{divergences} of the draws ({share:.2%}) diverged. Raise target_accept to avoid it.",
         )
+    if (share := _share_at_max_depth(posterior)) > _OFTEN:
+        yield _Finding(
+            f"{share:.0%} of the draws reached the largest tree depth. That slows the chains, but does not bias them.",
+            caveat=f"{share:.0%} of draws at the largest tree depth",
+        )
+    if history.unmatched:
+        yield _Finding(f"The draws are as sampled, because matching their clusters failed: {history.unmatched}.", True)
+    if any(run.purpose == "restarted" for run in history.nuts) and not history.rival:
+        yield _Finding("The first chains ended in unlike modes, so all were run again from the best.")
 
 
-def _search(facts: dict) -> Iterator[tuple[bool, str]]:
-    if "failure" in facts:
-        yield True, f"The draws are as sampled, because matching their clusters failed: {facts['failure']}."
-    if "rival_gap" in facts:
-        differ, odds = facts["rival_disagreement"], np.exp(-facts["rival_gap"])
-        yield (
-            differ * odds / (1 + odds) > _MISPLACED,
-            f"A second mode is about {odds:.0%} as probable and places {differ:.1%} of the rows "
-            "differently. The results describe the better mode alone; another k may not have this ambiguity.",
-        )
-    elif facts.get("modes_resolved"):
-        yield False, "The first chains ended in unlike modes. One holds nearly all the probability, and was sampled."
-    if not facts.get("settled", True):
-        yield True, "ADVI was still improving when it ran out of steps. Use method='nuts'."
-    if facts.get("pareto_k", 0) > MAX_PARETO_K:
-        yield (
-            False,
-            f"ADVI's Pareto k is {facts['pareto_k']:.2f}, above {MAX_PARETO_K}, so the posterior is not quite normal. "
+def _share_at_max_depth(posterior: Posterior) -> float:
+    if runs := [run for run in posterior.draws.history.nuts if not run.failure]:
+        return runs[-1].at_max_depth / len(posterior.draws.flat)
+    statistics = posterior.draws.statistics  # under PyMC's name or nutpie's
+    return float(np.mean(statistics.get("reached_max_treedepth", statistics.get("maxdepth_reached", 0))))
+
+
+def _approximation(run: AdviRun) -> Iterator[_Finding]:
+    if run.ending == "out of steps":
+        yield _Finding("ADVI was still improving when it ran out of steps. Use method='nuts'.", True, "out of steps")
+    if run.ending == "fell":
+        yield _Finding("ADVI's ELBO fell instead of levelling off. Use method='nuts'.", True, "the ELBO fell")
+    if not run.pareto_k <= MAX_PARETO_K:
+        hopeless = not run.pareto_k <= _HOPELESS_PARETO_K
+        yield _Finding(
+            f"ADVI's Pareto k is {run.pareto_k:.2f}, above {MAX_PARETO_K}, so the posterior is "
+            f"{'far from' if hopeless else 'not quite'} the normal that stands for it. "
             "NUTS is needed (method='nuts') for intervals or a LOO that you will publish.",
+            hopeless,
+            "a poor approximation" if hopeless else "a rough approximation",
         )
-    if facts.get("rank") == "mean-field":
-        yield False, "Mean-field ADVI ignores correlations, so intervals are too narrow where clusters overlap."
-    if facts.get("starts_at_best") == 1 and facts["starts"] > 1:
-        yield False, f"Only one of {facts['starts']} starts reached the best value, so a higher one may exist."
+    if run.rank == "mean-field":
+        yield _Finding("Mean-field ADVI ignores correlations, so intervals are too narrow where clusters overlap.")
 
 
-def _floors(posterior: Posterior) -> Iterator[str]:
+def _modes(history: History, method: str) -> Iterator[_Finding]:
+    if (rival := history.rival) and rival.disagreement > _MISPLACED / 2:
+        odds = np.exp(-rival.gap)
+        matters = rival.disagreement * odds / (1 + odds) > _MISPLACED
+        standing = f"{rival.gap:.2f} lower in log-likelihood" if method == "em" else f"about {odds:.0%} as probable"
+        found = f"A second mode is {standing} and places {rival.disagreement:.1%} of the rows differently."
+        if rival.sampled:
+            yield _Finding(f"{found} The draws visit both, and the results average over them.")
+        else:
+            yield _Finding(
+                f"{found} The results describe the better mode alone; another k may not have this ambiguity.",
+                matters and method != "em",  # EM seeks the highest point, and not the mass around it
+                "a second mode is nearly as good" if matters else "",
+            )
+    if not (search := history.search):
+        return
+    if not search.finished and method == "em":
+        yield _Finding(
+            "EM was still climbing when it ran out of steps: the likelihood is nearly flat. Use a smaller k, or "
+            "method='nuts'.",
+            True,
+            "out of steps",
+        )
+    if search.starts_at_best == 1 and search.starts > 1:
+        yield _Finding(
+            f"Only one of {search.starts} starts reached the best value, so a higher one may exist, with other "
+            f"clusters. Try starts={4 * search.starts}."
+        )
+    if search.spurious_cause:
+        yield _Finding(
+            f"A mode that is {search.spurious_gap:,.1f} log units higher was passed over as spurious, because it rests "
+            f"on {search.spurious_cause}."
+        )
+
+
+def _separation(posterior: Posterior, names: Sequence) -> Iterator[_Finding]:
+    is_em = posterior.draws.method == "em"
+    for covariate, first, second in separating_terms(posterior):
+        consequence = (
+            "has no finite estimate, and the one shown is arbitrary. Merge its levels, leave it out, or use "
+            "method='nuts', whose prior keeps it finite"
+            if is_em
+            else "is kept finite only by the prior. Read it as a direction, and not as a size"
+        )
+        yield _Finding(
+            f"The covariate {covariate!r} separates clusters {names[first]!r} and {names[second]!r} perfectly, so its "
+            f"odds ratio {consequence}.",
+            is_em,
+            f"{covariate!r} separates clusters perfectly",
+        )
+
+
+def _floors(posterior: Posterior) -> Iterator[_Finding]:
     for column, variables in posterior.space.by_column.items():
         for name, variable in variables.items():
             floor = variable.parameter.floor
             if variable.parameter.is_on_floor(posterior.values[variable.name].mean(0)):
-                yield (
+                yield _Finding(
                     f"{name} of {column!r} is at its lower limit ({np.min(floor):.3g}) in some cluster, as "
                     "happens with tied values. A family for counts or labels may suit the column better."
                 )

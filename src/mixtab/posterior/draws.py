@@ -1,11 +1,12 @@
 """What a method of inference hands over."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from mixtab.limits import FEWEST_DRAWS, ROW_DRAWS
+from mixtab.posterior.convergence import Mixing
+from mixtab.posterior.history import History
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,8 +14,9 @@ class Draws:
     method: str
     points: np.ndarray  # chain, draw, coordinate; relabelled. EM has a single one.
     statistics: dict[str, np.ndarray] = field(default_factory=dict)  # each by chain and draw
-    facts: dict[str, Any] = field(default_factory=dict)  # plain values, for the diagnostics
-    mixing: tuple[np.ndarray, np.ndarray] | None = None  # R-hat and ESS, where the method has measured them
+    history: History = field(default_factory=History)
+    mixing: Mixing | None = None  # where the method has measured it
+    modes: tuple[np.ndarray, ...] = ()  # NUTS: the points that a further run would start from
 
     @property
     def flat(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from mixtab.data.table import Table
 from mixtab.model.density import predict
 from mixtab.model.shard import Prediction
 from mixtab.model.space import Space
-from mixtab.posterior.convergence import rhat_and_ess
+from mixtab.posterior.convergence import Mixing, measure_mixing, relative_efficiency
 from mixtab.posterior.criteria import Pointwise, log_mean_exp, pointwise
 from mixtab.posterior.draws import Draws, draws_for_rows
 from mixtab.posterior.membership import Spares, find_spares, mean_membership
@@ -41,10 +41,10 @@ class Posterior:
         return self.quantities[0].values.mean(0)
 
     @cached_property
-    def mixing(self) -> tuple[np.ndarray, np.ndarray]:
-        """R-hat and bulk ESS of every scalar in `quantities`."""
-        rhat, ess = self.draws.mixing or rhat_and_ess(side_by_side(self.quantities, len(self.draws.points)), self.cores)
-        return rhat if self.draws.method == "nuts" else np.full_like(rhat, np.nan), ess
+    def mixing(self) -> Mixing:
+        """R-hat and ESS of every scalar in `quantities`."""
+        found = self.draws.mixing or measure_mixing(side_by_side(self.quantities, len(self.draws.points)), self.cores)
+        return found if self.draws.method == "nuts" else found._replace(rhat=np.full_like(found.rhat, np.nan))
 
     def points_for(self, table: Table) -> np.ndarray:
         return self.draws.flat[draws_for_rows(len(self.draws.flat), len(table))]
@@ -86,6 +86,9 @@ class Posterior:
         table, statistics = self.space.problem.distinct, self.draws.statistics
         used = draws_for_rows(len(self.draws.flat), len(table))
         correction = (statistics["lp"] - statistics["log_q"]).ravel()[used] if "log_q" in statistics else None
-        return pointwise(
-            self.space, table, self.counted_weights, self.draws.flat[used], correction, with_loo, self.cores
-        )
+        efficiency = 1.0
+        if with_loo and len(self.draws.points) > 1:
+            efficiency = relative_efficiency(side_by_side(self.quantities, len(self.draws.points)), self.cores)
+            efficiency = min(efficiency * len(self.draws.flat) / len(used), max(efficiency, 1))  # thinning raises it
+        points = self.draws.flat[used]
+        return pointwise(self.space, table, self.counted_weights, points, correction, with_loo, self.cores, efficiency)

@@ -4,14 +4,15 @@ import numpy as np
 from scipy.special import softmax
 
 
-def smooth_log_weights(log_ratios: np.ndarray) -> np.ndarray:
+def smooth_log_weights(log_ratios: np.ndarray, efficiency: float = 1.0) -> np.ndarray:
     """Smooth each row of (row, draw) in place, leaving its largest ratio at most 0; return each Pareto k.
 
-    A row whose ratios are all alike needs no smoothing, and gets k = 0.
+    A row whose ratios are all alike needs no smoothing, and gets k = 0. Draws of low relative `efficiency` repeat
+    each other, so more of them go into the tail.
     """
     n_rows, n_draws = log_ratios.shape
     log_ratios -= log_ratios.max(1, keepdims=True)
-    n_tail = int(3 * np.sqrt(n_draws) if n_draws > 225 else n_draws / 5)
+    n_tail = int(3 * np.sqrt(n_draws / efficiency) if n_draws * efficiency > 225 else n_draws / 5)
     if n_tail < 5:
         return np.full(n_rows, np.inf)
     rows = np.arange(n_rows)[:, None]

@@ -35,7 +35,7 @@ def summary(posterior: Posterior, names: pd.Index, prob: float) -> pd.DataFrame:
             cluster = names[at.pop("cluster")] if "cluster" in at else "all"
             level = q.levels[next(iter(at.values()), 0)] if q.levels else ""
             labels.append((q.column, q.parameter, level, cluster))
-    rhat, ess = posterior.mixing
+    rhat, ess, _ = posterior.mixing
     figures = _moments(side_by_side(posterior.quantities, 1)[0], prob) | {"ess_bulk": ess, "r_hat": rhat}
     table = pd.DataFrame(labels, columns=["column", "parameter", "level", "cluster"]).assign(**figures)
     working = (table["column"] == "") & table["parameter"].isin([COEFFICIENT, "baseline_share"])

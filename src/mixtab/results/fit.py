@@ -14,7 +14,8 @@ from arviz_stats.utils import ELPDData
 from mixtab.checks import Checks, run_checks
 from mixtab.data.frames import as_frame, as_names
 from mixtab.errors import SchemaError, did_you_mean
-from mixtab.inference.options import max_log_likelihood, require_whole
+from mixtab.inference.methods import max_log_likelihood
+from mixtab.inference.options import require_whole
 from mixtab.palette import colour
 from mixtab.posterior import classification, groups, tables
 from mixtab.posterior.classification import Classification

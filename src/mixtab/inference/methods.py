@@ -1,0 +1,89 @@
+"""Fits a model by the method that the options name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from mixtab.inference.advi import fit_advi
+from mixtab.inference.em import fit_em
+from mixtab.inference.job import Job
+from mixtab.inference.nuts import fit_nuts, rerun_if_needed
+from mixtab.inference.options import Options
+from mixtab.limits import available_cores
+from mixtab.model.space import Space
+from mixtab.posterior.draws import Draws, evenly
+from mixtab.posterior.posterior import Posterior
+from mixtab.progress import Progress
+from mixtab.threads import one_blas_thread
+
+_RERUN_STREAM = 8
+_maxima: WeakKeyDictionary[Draws, Draws] = WeakKeyDictionary()
+
+
+def infer(
+    space: Space,
+    options: Options,
+    progress: Progress,
+    *,
+    memberships: Sequence[np.ndarray] = (),
+    short_search: bool = False,
+    reruns: bool = True,
+) -> Posterior:
+    """Search for the modes, and fit from the best.
+
+    Parameters
+    ----------
+    memberships
+        Further starts for the search, as (row, cluster) arrays for the distinct rows that bear on the fit.
+    short_search
+        Rely on those, and add only a few fresh starts.
+    reruns
+        If false, NUTS stops after its first run, and `continue_sampling` can do the rest later.
+    """
+    cores = options.cores or available_cores()
+    rng = np.random.default_rng(options.seed)
+    job = Job(space, rng, cores, progress, tuple(memberships), short_search, options.starts)
+    with one_blas_thread():
+        if options.method == "nuts":
+            draws = fit_nuts(
+                job, int(options.draws), int(options.chains), int(options.tune), float(options.target_accept)
+            )
+        else:
+            draws = fit_advi(job, options.draws, options.rank) if options.method == "advi" else fit_em(job)
+    posterior = Posterior(space, draws, options.seed, cores)
+    return continue_sampling(posterior, progress) if reruns else posterior
+
+
+def continue_sampling(posterior: Posterior, progress: Progress) -> Posterior:
+    """What `infer` would have returned with its reruns: the same object, if none is needed."""
+    job = Job(posterior.space, posterior.rng(_RERUN_STREAM), posterior.cores, progress)
+    with one_blas_thread():
+        draws = rerun_if_needed(job, posterior.draws)
+    return posterior if draws is posterior.draws else replace(posterior, draws=draws)
+
+
+def maximum_likelihood(posterior: Posterior) -> Draws:
+    """The EM fit of the same model, found once, from some of the draws and from fresh starts."""
+    draws = posterior.draws
+    if draws.method == "em":
+        return draws
+    if draws not in _maxima:
+        known = [draws.flat.mean(0), *draws.flat[evenly(len(draws.flat), 4)]]
+        with one_blas_thread():
+            _maxima[draws] = fit_em(Job(posterior.space, posterior.rng(0), posterior.cores), known)
+    return _maxima[draws]
+
+
+def max_log_likelihood(posterior: Posterior) -> float:
+    recorded = posterior.draws.history.max_log_likelihood
+    found = maximum_likelihood(posterior).history.max_log_likelihood if recorded is None else recorded
+    assert found is not None
+    return found
+
+
+def with_maximum(posterior: Posterior) -> Posterior:
+    """The same, with the maximum log-likelihood in its history, so that this is pickled and saved with it."""
+    history = replace(posterior.draws.history, max_log_likelihood=max_log_likelihood(posterior))
+    return replace(posterior, draws=replace(posterior.draws, history=history))
