@@ -57,7 +57,7 @@ def test_waic_and_loo_follow_their_definitions(shop_fit):
     density = logsumexp(log_likelihood, axis=0) - np.log(4000)
     np.testing.assert_allclose(shop_fit.score_samples(), density)
     np.testing.assert_allclose(shop_fit.waic().elpd_i, density - log_likelihood.var(0, ddof=1))
-    theirs, ours = az.loo(shop_fit.idata, pointwise=True, reff=1), shop_fit.loo()
+    theirs, ours = az.loo(shop_fit.idata, pointwise=True), shop_fit.loo()
     np.testing.assert_allclose(ours.elpd_i, theirs.elpd_i)
     np.testing.assert_allclose(ours.pareto_k, theirs.pareto_k, atol=1e-6)
     assert (ours.se, ours.p) == pytest.approx((theirs.se, theirs.p), rel=2e-3)

@@ -67,11 +67,11 @@ def comparison_table(rows: Mapping[int, dict], posteriors: Mapping[int, Posterio
     return table
 
 
-def paired_differences(posteriors: Mapping[int, Posterior], criterion: str) -> pd.DataFrame:
+def paired_differences(posteriors: Mapping[int, Posterior], criterion: str, robust: bool = False) -> pd.DataFrame:
     """By K: the difference from the best of these fits, and its standard error."""
     terms = {k: posterior.waic_and_loo[PREDICTIVE.index(criterion)] for k, posterior in posteriors.items()}
     top = max(terms.values(), key=lambda found: found.total)
-    rows = [found.difference(top) for found in terms.values()]
+    rows = [found.difference(top, robust) for found in terms.values()]
     return pd.DataFrame(rows, pd.Index(list(terms), name="k"), ["elpd_diff", "dse"])
 
 
@@ -104,7 +104,7 @@ def choose(table: pd.DataFrame, posteriors: Mapping[int, Posterior], criterion: 
     passed_over = [k for k in posteriors if k not in eligible]
     eligible, name = eligible or {min(posteriors): posteriors[min(posteriors)]}, criterion.upper()
     if criterion in PREDICTIVE:
-        differences = paired_differences(eligible, criterion)
+        differences = paired_differences(eligible, criterion, robust=True)
         k = int((-differences["elpd_diff"] <= _STANDARD_ERRORS * differences["dse"]).idxmax())
         rule = f"K={k} is the smallest K within two paired standard errors of the best {name}"
     else:

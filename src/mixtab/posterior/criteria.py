@@ -55,13 +55,14 @@ class Pointwise:
     def standard_error(self) -> float:
         return self._error_of(self.elpd)
 
-    def difference(self, other: "Pointwise") -> tuple[float, float]:
+    def difference(self, other: "Pointwise", robust: bool = True) -> tuple[float, float]:
         """This fit's total minus another's, and the paired standard error.
 
-        A few wild rows would swamp both, so their terms are pulled in to a few times the next largest. Where no row
-        stands out so far, these are the plain figures.
+        A few wild rows would swamp both, so `robust` pulls their terms in to a few times the next largest. Where no
+        row stands out so far, it changes nothing.
         """
-        terms = _winsorised(self.elpd - other.elpd, self.weights)
+        terms = self.elpd - other.elpd
+        terms = _winsorised(terms, self.weights) if robust else terms
         return float(self.weights @ terms), self._error_of(terms)
 
     def _error_of(self, terms: np.ndarray) -> float:
@@ -92,7 +93,7 @@ def _winsorised(terms: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`rows` is how many rows each term stands for."""
     centre = np.quantile(terms, 0.5, method="inverted_cdf", weights=rows)
     ordinary = 1 - min((_FEW_ROWS + 0.5) / rows.sum(), 0.1)
-    reach = _FAR_OUT * np.quantile(np.abs(terms - centre), ordinary, method="inverted_cdf", weights=rows)
+    reach = _FAR_OUT * max(np.quantile(np.abs(terms - centre), ordinary, method="inverted_cdf", weights=rows), 1.0)
     return np.clip(terms, centre - reach, centre + reach)
 
 
