@@ -1,5 +1,8 @@
 import io
 import os
+import shlex
+import shutil
+import signal
 import subprocess
 import sys
 import warnings
@@ -10,8 +13,10 @@ import pytest
 
 import mixtab as mt
 from mixtab import cli
+from mixtab.cli.messages import run
 
 QUICK = ["--method", "em", "--cores", "1"]
+FILES = {"report.html", "report.xlsx", "clusters.csv", "fit.nc", "schema.toml"}
 SCHEMA = '# my notes\n[columns]\nage = "normal"\nspend = "gamma"\nvisits = "poisson"\nregion = "categorical"\n'
 
 
@@ -48,7 +53,8 @@ def out(frame, tmp_path_factory):
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr(mt.Sweep, "report", lambda *_: None)
+    monkeypatch.setattr(mt.Sweep, "report", lambda *_, **__: None)
+    monkeypatch.setattr(mt.Sweep, "to_excel", lambda *_, **__: None)
 
 
 @pytest.fixture
@@ -56,8 +62,8 @@ def no_fitting(monkeypatch):
     monkeypatch.setattr(mt, "sweep", lambda *_, **__: pytest.fail("it began to fit"))
 
 
-def test_fit_writes_its_four_files(out, frame):
-    assert {path.name for path in out.iterdir()} == {"report.html", "clusters.csv", "fit.nc", "schema.toml"}
+def test_fit_writes_its_files(out, frame):
+    assert {path.name for path in out.iterdir()} == FILES
     sweep, clusters = mt.load(out / "fit.nc"), pd.read_csv(out / "clusters.csv")
     assert list(sweep) == [1, 3]
     assert list(clusters) == ["cluster", "probability_0", "probability_1", "probability_2"]
@@ -114,7 +120,7 @@ def test_a_word_for_missing_gives_the_clusters_of_blank_cells(frame, tmp_path, w
     assert f"{word!r} was read as missing in 'region', 'segment'" in capsys.readouterr().err
     clusters = (tmp_path / "blank" / "clusters.csv").read_text()
     assert (tmp_path / "word" / "clusters.csv").read_text() == clusters
-    assert main("predict", tmp_path / "blank" / "fit.nc", table) == 0
+    assert main("predict", tmp_path / "blank" / "fit.nc", table, "--use-labels") == 0
     assert capsys.readouterr() == (clusters, "")
 
 
@@ -140,12 +146,86 @@ def test_na_can_be_a_level(frame, table, tmp_path, others, family, warned, no_re
 
 
 def test_a_failed_report_loses_nothing(table, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(mt.Sweep, "report", lambda *_: 1 / 0)
+    monkeypatch.setattr(mt.Sweep, "report", lambda *_, **__: 1 / 0)
     (schema := tmp_path / "mine.toml").write_text(SCHEMA)
+    (tmp_path / "report.html").write_text("of an earlier run")
     assert main("fit", table, "--schema", schema, "--k", "2", "--out", tmp_path, *QUICK) == 1
+    assert not (tmp_path / "report.html").exists()
     assert "are saved, but the report failed: ZeroDivisionError" in only_error(capsys)
     assert mt.load(tmp_path / "fit.nc").best.k == 2
     assert len(pd.read_csv(tmp_path / "clusters.csv")) == 200
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_failed_save_names_its_file_and_leaves_the_earlier_run(out, table, tmp_path, monkeypatch, capsys):
+    def save(_, path):
+        path.write_text("half")
+        raise RuntimeError("NetCDF: HDF error")
+
+    monkeypatch.setattr(mt.Sweep, "save", save)
+    folder = shutil.copytree(out, tmp_path / "out")
+    assert main("fit", table, "--schema", out / "schema.toml", "--k", "2", "--out", folder, *QUICK) == 1
+    assert f"{folder / 'fit.nc'}: Writing failed" in only_error(capsys)
+    assert contents(folder) == contents(out)
+
+
+def test_an_edited_schema_outlives_further_runs(out, frame, table, tmp_path, no_report, capsys):
+    frame[["age", "visits"]].to_csv(table, index=False)
+    schema = shutil.copytree(out, tmp_path / "out") / "schema.toml"
+    again = ["fit", table, "--k", "2", "--out", schema.parent, *QUICK]
+    assert main(*again) == 0
+    assert list(mt.Schema.from_toml(schema.read_text())) == ["age", "visits"]
+    assert capsys.readouterr().err == ""
+    schema.write_text(edited := schema.read_text().replace("[columns]", "[columns]\nspend = 'gamma'"))
+    for _ in range(2):
+        assert main(*again) == 0
+        assert f"pass --schema {schema}" in capsys.readouterr().err
+    assert schema.read_text() == edited
+    assert sorted(path.name for path in schema.parent.glob("*.toml")) == ["schema.2.toml", "schema.toml"]
+
+
+def test_the_schema_file_gives_the_run_again(out, table, tmp_path, no_report):
+    options = shlex.split((out / "schema.toml").read_text().splitlines()[0].partition("--schema FILE")[2])
+    assert main("fit", table, "--schema", out / "schema.toml", "--out", tmp_path, *options) == 0
+    np.testing.assert_allclose(*(pd.read_csv(folder / "clusters.csv") for folder in (out, tmp_path)), atol=1e-3)
+
+
+def test_the_usual_range_of_k_starts_at_the_number_of_known_labels(table, tmp_path, no_report, capsys):
+    (schema := tmp_path / "mine.toml").write_text('[columns]\nage = "normal"')
+    assert main("fit", table, "--schema", schema, "--labels", "segment", "--out", tmp_path, *QUICK) == 0
+    assert mt.load(tmp_path / "fit.nc").table.index.tolist() == [4, 5, 6]
+    assert "failed" not in "".join(capsys.readouterr())
+
+
+def test_a_saved_sweep_takes_a_choice_names_and_outcomes_with_no_refit(out, table, tmp_path, no_fitting, capsys):
+    folder = shutil.copytree(out, tmp_path / "out")
+    mine = ["--k", "1", "--names", "Everyone", "--title", "Our shop", "--outcomes", "churned"]
+    assert main("report", folder / "fit.nc", "--out", folder, *mine) == 1
+    assert "--table" in only_error(capsys)
+    assert main("report", folder / "fit.nc", "--out", folder, *mine, "--table", table) == 0
+    assert {path.name for path in folder.iterdir()} == FILES
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert all(words in page for words in ("<h1>Our shop", "The analyst chose 1 cluster", "Everyone", "churned"))
+    assert set(pd.read_csv(folder / "clusters.csv")["cluster"]) == {"Everyone"}
+    saved = mt.load(folder / "fit.nc")
+    assert (saved.best_k, saved.best.clusters.tolist(), saved.choose(3).best.k) == (1, ["Everyone"], 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [(["--k", "2"], "not among [1, 3]"), (["--names", "a"], "1 names for 3"), (["--out", "x.xlsx"], "Name it 'x.csv'")],
+)
+def test_predict_refuses_what_it_cannot_do(out, table, options, cause, capsys):
+    assert main("predict", out / "fit.nc", table, *options) == 1
+    assert cause in only_error(capsys)
+
+
+def test_being_terminated_is_an_interruption(capsys):
+    assert run(lambda: signal.raise_signal(signal.SIGTERM)) == 130
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
 @pytest.mark.parametrize("k", ["0", "6-1", "two", "1-", "1,,2", "1-999999999999", "2.5"])
@@ -201,7 +281,7 @@ def test_warnings_and_interruptions_are_plain_lines(capsys):
         warnings.warn("Two\nlines \x1b[2J", mt.ConvergenceWarning, stacklevel=1)
         raise KeyboardInterrupt
 
-    assert cli.run(command) == 130
+    assert run(command) == 130
     assert capsys.readouterr().err == "mixtab: warning: Two lines \\x1b[2J\nmixtab: error: Interrupted.\n"
 
 
@@ -210,7 +290,7 @@ def test_a_closed_pipe(monkeypatch, capsys):
     os.close(reader)
     with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", pipe)
-        assert cli.run(lambda: print("rows")) == 141
+        assert run(lambda: print("rows")) == 141
     assert "closed" in only_error(capsys)
 
 

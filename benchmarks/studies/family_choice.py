@@ -58,10 +58,10 @@ def held_out_score(family, name, train, test, k):
     """With the true clusters given. On whole numbers, a density is integrated over those that round to each."""
     fit = quiet_fit({name: family}, train, k, 0, method="em", labels="cluster", cores=1)
     if not (fit.schema[name].kind == "continuous" and (test[name] % 1 == 0).all()):
-        return fit.score_samples(test).mean()
+        return fit.score_samples(test, use_labels=True).mean()
     at_mass = (test[name] == 0) & (fit.schema[name].support == "non-negative")
     steps = np.linspace(-0.45, 0.45, 10)
-    scores = [fit.score_samples(test.assign(**{name: test[name] + step * ~at_mass})) for step in steps]
+    scores = [fit.score_samples(test.assign(**{name: test[name] + step * ~at_mass}), use_labels=True) for step in steps]
     return (logsumexp(scores, axis=0) - np.log(len(steps))).mean()
 
 

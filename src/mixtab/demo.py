@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import mixtab as mt
-from mixtab.cli import require_writable, run
+from mixtab.cli.folder import require_writable
+from mixtab.cli.messages import run
 
 
 def demo(out: Path) -> None:

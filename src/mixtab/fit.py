@@ -16,6 +16,7 @@ from mixtab.overview.fits import fit_blocks
 from mixtab.posterior.imputation import impute
 from mixtab.posterior.prediction import Predictor
 from mixtab.posterior.predictive import simulate
+from mixtab.report.methods import Reporting
 from mixtab.results.fit import FitResult, with_columns
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 type Path = str | os.PathLike[str]
 
 
-class Fit(FitResult):
+class Fit(FitResult, Reporting):
     """What `Mixture.fit` returns, whatever the method. Results are computed when first asked for.
 
     Clusters are numbered from 0 by falling share. Results by row keep the table's index, and `df=None` means
@@ -33,23 +34,41 @@ class Fit(FitResult):
 
     # Rows
 
-    def predict_proba(self, df: Any = None, *, unknown: Unknown = "error", absent: Unknown = "error") -> pd.DataFrame:
-        """Each row's probability of each cluster, averaged over the posterior. A Dask DataFrame stays lazy.
+    def predict_proba(
+        self, df: Any = None, *, unknown: Unknown = "error", absent: Unknown = "error", use_labels: bool = False
+    ) -> pd.DataFrame:
+        """Each row's probability of each cluster, averaged over the posterior.
 
-        With "missing", `unknown` levels and `absent` columns are treated as missing values.
+        Parameters
+        ----------
+        df : table, optional
+            A table, one row as a dict or a Series, or a list of dicts. A Dask DataFrame stays lazy. By default the
+            fitted rows, with their known labels.
+        unknown, absent : {"error", "missing"}
+            How to treat a level that the fit never saw, and a column that `df` lacks.
+        use_labels : bool
+            Whether a row of `df` whose `labels` column is filled in goes to that cluster, whatever its other cells.
+
+        Examples
+        --------
+        >>> fit.predict_proba({"age": 41, "visits": 3}, absent="missing")  # doctest: +SKIP
         """
-        return self._predictor(unknown, absent).apply("probabilities", df)
+        return self._predictor(unknown, absent, use_labels).apply("probabilities", df)
 
-    def predict(self, df: Any = None, *, unknown: Unknown = "error", absent: Unknown = "error") -> pd.Series:
-        """Each row's most probable cluster."""
-        return self._predictor(unknown, absent).apply("clusters", df)
+    def predict(
+        self, df: Any = None, *, unknown: Unknown = "error", absent: Unknown = "error", use_labels: bool = False
+    ) -> pd.Series:
+        """Each row's most probable cluster. The parameters are those of `predict_proba`."""
+        return self._predictor(unknown, absent, use_labels).apply("clusters", df)
 
-    def score_samples(self, df: Any = None, *, unknown: Unknown = "error", absent: Unknown = "error") -> pd.Series:
-        """Each row's log predictive density."""
-        return self._predictor(unknown, absent).apply("log_densities", df)
+    def score_samples(
+        self, df: Any = None, *, unknown: Unknown = "error", absent: Unknown = "error", use_labels: bool = False
+    ) -> pd.Series:
+        """Each row's log predictive density. The parameters are those of `predict_proba`."""
+        return self._predictor(unknown, absent, use_labels).apply("log_densities", df)
 
-    def _predictor(self, unknown: Unknown, absent: Unknown) -> Predictor:
-        return Predictor(self.posterior, self.clusters, self.frame.index, unknown, absent)
+    def _predictor(self, unknown: Unknown, absent: Unknown, use_labels: bool) -> Predictor:
+        return Predictor(self.posterior, self.clusters, self.frame.index, unknown, absent, use_labels)
 
     def impute(self, df: Any = None, n: int | None = None, seed: int | None = None) -> Any:
         """The table with each missing cell filled by its predictive mean, or its most probable level.
@@ -74,12 +93,6 @@ class Fit(FitResult):
     def save(self, path: Path) -> None:
         """Write one netCDF file, which `mt.load` and ArviZ both open. It holds the modelled columns' values."""
         storage.save(path, self.idata, [self])
-
-    def report(self, path: Path) -> None:
-        """Write one self-contained HTML page."""
-        from mixtab.report import write_report
-
-        write_report(path, self)
 
     # Figures. Matplotlib loads when the first is drawn.
 

@@ -7,13 +7,14 @@ from mixtab import storage
 from mixtab.display.blocks import as_html, as_text
 from mixtab.fit import Fit, Path
 from mixtab.overview.sweeps import sweep_blocks
+from mixtab.report.methods import Reporting
 from mixtab.results.sweep import SweepResult
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Sweep(SweepResult[Fit]):
+class Sweep(SweepResult[Fit], Reporting):
     """What `mt.sweep` returns. `sweep[k]` is a `Fit`, and `failures` says why any K has none."""
 
     def save(self, path: Path) -> None:
@@ -26,12 +27,6 @@ class Sweep(SweepResult[Fit]):
             "failures": self.failures,
         }
         storage.save(path, self.idata, [self.best, *others], notes)
-
-    def report(self, path: Path) -> None:
-        """Write one self-contained HTML page on the choice of K and the best fit."""
-        from mixtab.report import write_report
-
-        write_report(path, self.best, self)
 
     def plot(self) -> "Figure":
         """The criteria against K, with the choice marked."""

@@ -53,7 +53,15 @@ class Swatch:
     colour: str
 
 
-type Entry = str | Swatch | list[str]  # a list has one line for each item
+@dataclass(frozen=True)
+class Number:
+    """Its text is for readers, and its value for spreadsheets."""
+
+    value: float
+    text: str
+
+
+type Entry = str | Number | Swatch | list[str]  # a list has one line for each item
 
 
 @dataclass(frozen=True)
@@ -64,11 +72,11 @@ class TextTable:
     marked: int | None = None  # the position of a row to emphasise
 
     def text(self) -> str:
-        lines = [line for row in (self.header, *self.rows) for line in zip_longest(*map(_lines, row), fillvalue="")]
-        widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+        lines = [line for row in (self.header, *self.rows) for line in zip_longest(*map(lines_of, row), fillvalue="")]
+        widths = [max(map(text_width, column)) for column in zip(*lines, strict=True)]
 
         def padded(position: int, cell: str) -> str:
-            gap = " " * (widths[position] - _width(cell))
+            gap = " " * (widths[position] - text_width(cell))
             return gap + cell if position in self.numeric else cell + gap
 
         return "\n".join(f"  {'  '.join(padded(*cell) for cell in enumerate(line))}".rstrip() for line in lines)
@@ -125,14 +133,15 @@ def _cell_html(cell: Entry) -> str:
     if isinstance(cell, Swatch):
         square = f'<span style="color:{cell.colour};font-size:1.4em;line-height:1">■</span>'
         return f"{square}&nbsp;<b>{_escaped(cell.name)}</b>"
-    return "<br>".join(map(_escaped, _lines(cell)))
+    return "<br>".join(map(_escaped, lines_of(cell)))
 
 
-def _lines(cell: Entry) -> list[str]:
-    lines = cell if isinstance(cell, list) else [cell.name if isinstance(cell, Swatch) else cell]
-    return [printable(line) for line in lines]
+def lines_of(cell: Entry) -> list[str]:
+    if isinstance(cell, Swatch | Number):
+        cell = cell.name if isinstance(cell, Swatch) else cell.text
+    return [printable(line) for line in (cell if isinstance(cell, list) else [cell])]
 
 
-def _width(text: str) -> int:
+def text_width(text: str) -> int:
     """In a terminal's cells, of which a Japanese character takes two."""
     return sum(0 if combining(letter) else 1 + (east_asian_width(letter) in "WF") for letter in text)

@@ -38,10 +38,13 @@ def figure(value: float, form: str) -> str:
     return "–" if math.isnan(value) else format(value, form)
 
 
+def may_be_a_year(value: float, spread: float) -> bool:
+    return abs(value) < 2200 and spread < 100
+
+
 def amount(value: float, spread: float) -> str:
     """With the digits that matter in a column of this standard deviation. Years get no comma."""
     if not (math.isfinite(value) and 1e-6 < spread < 1e12):
         return figure(value, ".4g")
     size = min(spread, max(abs(value), spread / 100))
-    may_be_a_year = abs(value) < 2200 and spread < 100
-    return f"{value:z{'' if may_be_a_year else ','}.{max(1 - math.floor(math.log10(size)), 0)}f}"
+    return f"{value:z{'' if may_be_a_year(value, spread) else ','}.{max(1 - math.floor(math.log10(size)), 0)}f}"

@@ -24,7 +24,7 @@ def fit_findings(fit: FitResult) -> Iterator[Block]:
     yield from trust(fit, _MOST_MESSAGES)
     if "checks" in fit.computed:  # running them would make a display slow
         yield checks_verdict(fit.check())
-    if roles := column_roles(fit):
+    if roles := fit.roles:
         yield Paragraph(f"Also used: {listed([f'{short(name, 30)} ({role})' for name, role in roles.items()])}.")
 
 
@@ -35,22 +35,21 @@ def headline(fit: FitResult) -> str:
     return f"{counted(fit.k, 'cluster')} in {rows} and {columns}"
 
 
-def column_roles(fit: FitResult) -> dict[str, str]:
-    """The columns that the fit uses without clustering on them."""
-    encoding = fit.posterior.space.encoding
-    roles = [(source, "covariate") for source in encoding.covariates]
-    roles += [(source, role) for source, role in ((encoding.weights, "weights"), (encoding.labels, "labels")) if source]
-    return {source.name: role for source, role in roles}
-
-
 def swatches(fit: FitResult) -> list[Swatch]:
     return [Swatch(short(name), colour) for name, colour in zip(fit.clusters, fit.colours, strict=True)]
 
 
-def clusters_table(fit: FitResult, n_traits: int, most: int | None = None) -> Iterator[Block]:
+def descriptions(fit: FitResult, n_traits: int) -> list[list[str]]:
+    """For each cluster, a few phrases on what sets it apart."""
     nothing = "the whole table" if fit.k == 1 else "no column stands out"
-    described = [["empty"] if name in fit.diagnostics.empty else found or [nothing]
-                 for name, found in zip(fit.clusters, traits(fit, n_traits), strict=True)]  # fmt: skip
+    return [
+        ["empty"] if name in fit.diagnostics.empty else found or [nothing]
+        for name, found in zip(fit.clusters, traits(fit, n_traits), strict=True)
+    ]
+
+
+def clusters_table(fit: FitResult, n_traits: int, most: int | None = None) -> Iterator[Block]:
+    described = descriptions(fit, n_traits)
     rows: list[tuple[Entry, ...]] = list(zip(swatches(fit), map(percent, fit.shares), described, strict=True))
     yield TextTable(["Cluster", "Share", "What sets it apart (this cluster vs all rows)"], rows[:most], numeric=[1])
     if most and fit.k > most:
@@ -80,6 +79,6 @@ def _separation(fit: FitResult) -> Paragraph:
 
 def _next_calls(fit: FitResult) -> list[str]:
     calls = [".check()", ".plot_profiles()", ".predict_proba()"] if fit.k > 1 else [".check()", ".profiles()"]
-    calls += [".coefficients()"] * (fit.k > 1 and "covariate" in column_roles(fit).values())
+    calls += [".coefficients()"] * (fit.k > 1 and "covariate" in fit.roles.values())
     calls += ['.rename({0: "a name"})'] * (fit.k > 1 and fit.clusters.tolist() == list(range(fit.k)))
     return [*calls, '.report("report.html")']

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mixtab.display.blocks import Block, Paragraph, TextTable
+from mixtab.display.blocks import Block, Entry, Number, Paragraph, TextTable
 from mixtab.display.wording import figure, percent, short
 from mixtab.overview.fits import fit_findings, headline
 from mixtab.results.sweep import SweepResult
@@ -25,6 +25,8 @@ def sweep_findings(sweep: SweepResult) -> Iterator[Block]:
 
 
 def outcome(sweep: SweepResult) -> str:
+    if sweep.chosen_k:
+        return f"the analyst chose K={sweep.chosen_k}"
     if sweep.settled and len(sweep) > 1:
         return f"{sweep.criterion.upper()} chooses K={sweep.best_k}"
     return f"the number of clusters {'is not settled' if len(sweep) > 1 else 'was not compared'}"
@@ -32,7 +34,9 @@ def outcome(sweep: SweepResult) -> str:
 
 def standing(sweep: SweepResult) -> str:
     """Why `best_k` is the one shown."""
-    return "the only one fitted" if len(sweep) == 1 else "chosen" if sweep.settled else "largest fitted"
+    if sweep.chosen_k:
+        return "chosen by the analyst"
+    return "the only one fitted" if len(sweep) == 1 else "chosen" if sweep.settled else "suggested"
 
 
 def comparison(sweep: SweepResult) -> TextTable:
@@ -42,18 +46,19 @@ def comparison(sweep: SweepResult) -> TextTable:
     else:
         scores = {"log_likelihood": "Log-likelihood", criterion: criterion.upper()}
     scores["icl"] = "ICL"
-    rows = [
+    rows: list[list[Entry]] = [
         [
-            str(row.Index),
-            *(figure(getattr(row, field), "z,.1f") for field in scores),
-            figure(row.entropy, ".2f") if row.Index > 1 else "–",
-            percent(row.smallest_share),
+            Number(row.Index, str(row.Index)),
+            *(Number(value := getattr(row, field), figure(value, "z,.1f")) for field in scores),
+            Number(row.entropy, figure(row.entropy, ".2f")) if row.Index > 1 else "–",
+            Number(row.smallest_share, percent(row.smallest_share)),
             ", ".join(_remarks(sweep, row)),
         ]
         for row in table.itertuples()
     ]
     header = ["K", *scores.values(), "Entropy", "Smallest", "Note"]
-    return TextTable(header, rows, range(len(header) - 1), table.index.get_loc(sweep.best_k) if sweep.settled else None)
+    marked = table.index.get_loc(sweep.best_k) if sweep.settled or sweep.chosen_k else None
+    return TextTable(header, rows, range(len(header) - 1), marked)
 
 
 def _remarks(sweep: SweepResult, row: Any) -> Iterator[str]:
@@ -62,6 +67,8 @@ def _remarks(sweep: SweepResult, row: Any) -> Iterator[str]:
         return
     if row.Index == sweep.best_k:
         yield standing(sweep)
+    elif row.Index == sweep.choice.k:
+        yield "suggested by mixtab"
     if row.spare_clusters:
         yield "empty or twin clusters"
     if not row.converged:

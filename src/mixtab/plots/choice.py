@@ -5,6 +5,8 @@ from mixtab.results.sweep import SweepResult
 
 def verdict(sweep: SweepResult) -> str:
     name = sweep.criterion.upper()
+    if sweep.chosen_k:
+        return f"The analyst chose K={sweep.chosen_k}; mixtab suggests K={sweep.choice.k}"
     if len(sweep) == 1:
         return f"Only K={sweep.best_k} was fitted, so nothing was compared"
     if sweep.settled:
@@ -13,7 +15,7 @@ def verdict(sweep: SweepResult) -> str:
 
 
 def chosen_k(sweep: SweepResult) -> int | None:
-    return sweep.best_k if sweep.settled and len(sweep) > 1 else None
+    return sweep.best_k if sweep.chosen_k or (sweep.settled and len(sweep) > 1) else None
 
 
 def failure_note(sweep: SweepResult) -> str:

@@ -44,8 +44,8 @@ def plot_criteria(sweep: SweepResult) -> Page:
     ]
     width = max(11.4 / max(len(panels), 1.5), 0.24 * len(table) + 0.9)
     notes = [
-        f"{sweep.choice.rule}." if chosen_k(sweep) else "",
-        "More clusters may only be absorbing misfit." * (not sweep.settled and len(sweep) > 1),
+        f"{sweep.choice.rule}." if sweep.choice.settled else "",
+        "More clusters may only be absorbing misfit." * (not sweep.choice.settled and len(sweep) > 1),
         "Bars are two paired standard errors of the difference from the best." * ("waic" in names),
         "ICL is BIC with a penalty for clusters that overlap.",
         failure_note(sweep),

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from os.path import commonprefix
 
+from mixtab.display.wording import may_be_a_year
 from mixtab.plots.fonts import character_width
 from mixtab.results.fit import FitResult
 
@@ -63,7 +64,8 @@ def number(value: float, resolution: float = math.inf) -> str:
     digits = max(-math.floor(math.log10(scale)), 0)
     if math.isfinite(resolution) and resolution > 0:
         digits = min(digits, max(1 - math.floor(math.log10(resolution)), 0))
-    return (f"{value:,.{digits}f}" if digits < 7 and abs(value) < 1e13 else f"{value:.3g}").replace("-", "−")
+    comma = "" if may_be_a_year(value, resolution) else ","
+    return (f"{value:{comma}.{digits}f}" if digits < 7 and abs(value) < 1e13 else f"{value:.3g}").replace("-", "−")
 
 
 def percent(share: float) -> str:

@@ -5,11 +5,13 @@ memberships times the clusters' means. Solving for those means is the BCH correc
 Intervals come from solving again at posterior draws, each with the rows weighted by a Bayesian bootstrap.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import betaincinv
 
 from mixtab.data.encoding import Problems, describe_source, read_weights
 from mixtab.data.frames import locate_columns
@@ -20,16 +22,23 @@ from mixtab.model.density import predict
 from mixtab.model.shard import Prediction
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.tables import interval
+from mixtab.threads import one_blas_thread
 
 _RESAMPLES = (200, 1_000)
 _ROW_RESAMPLES = 20_000_000
+_FEW_EVENTS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Descriptor:
+class Outcome:
     source: Source
     values: np.ndarray
-    in_model: bool  # then the memberships have seen it, and a plain weighted mean is right
+    in_model: bool = False  # then the memberships have seen it, and a plain weighted mean is right
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether its means are shares of rows: of a label, or of the ones among zeros and ones."""
+        return bool(self.source.levels) or bool(np.isin(self.values[~np.isnan(self.values)], (0, 1)).all())
 
     def features(self, rows: slice) -> tuple[np.ndarray, np.ndarray | sparse.csr_array]:
         values = self.values[rows]
@@ -43,35 +52,84 @@ class Descriptor:
 def describe(
     posterior: Posterior,
     frame: pd.DataFrame,
-    fitted_index: pd.Index,
+    fitted: pd.DataFrame,
     columns: tuple[str, ...],
     names: pd.Index,
     prob: float,
 ) -> pd.DataFrame:
-    encoding = posterior.space.encoding
+    """A row for each column, level and cluster, with the column's `overall` mean and its `spread` (NaN for a rate)."""
     if not columns or not len(frame):
         raise DataError("There is nothing to describe. Give a table with rows, and name at least one of its columns.")
-    modelled = [source.name for column in encoding.columns for source in column.modelled]
-    if not locate_columns(frame, modelled, allow_absent=True) and frame.index.equals(fitted_index):
-        table = posterior.space.problem.rows()  # only the new columns were given, for the fitted rows
-    else:
-        table = encoding.read(frame)
-        if encoding.weights and (found := locate_columns(frame, [encoding.weights.name], allow_absent=True)):
-            table = replace(table, weights=read_weights(encoding.weights, found[encoding.weights.name]))
-    in_model = {*modelled, *(source.name for source in (*encoding.covariates, encoding.labels) if source)}
-    descriptors, problems = [], Problems()
-    for name, series in locate_columns(frame, columns).items():
+    frame, table = rows_with_outcomes(posterior, frame, fitted, columns)
+    encoding = posterior.space.encoding
+    sources = (*(source for column in encoding.columns for source in column.modelled), *encoding.covariates)
+    used = [source.name for source in (*sources, encoding.labels) if source]
+    used += [str(series.name) for series in locate_columns(frame, used, allow_absent=True).values()]
+    outcomes = [
+        replace(outcome, in_model=outcome.source.name in used or _is_a_copy(outcome.values, table))
+        for outcome in read_outcomes(frame, columns)
+    ]
+    with one_blas_thread():
+        return _corrected_means(posterior, table, outcomes, names, prob)
+
+
+def read_outcomes(frame: pd.DataFrame, columns: Iterable[str]) -> list[Outcome]:
+    """Under the table's own names. One error names all that cannot be used."""
+    outcomes, problems = [], Problems()
+    for series in locate_columns(frame, columns).values():
         with problems.noted():
-            source = describe_source(name, series)
-            descriptors.append(Descriptor(source, source.read(series), name in in_model))
-            if np.isnan(descriptors[-1].values).all():
-                raise wholly_missing(name)
+            source = describe_source(str(series.name), series)
+            outcomes.append(Outcome(source, source.read(series)))
+            if np.isnan(outcomes[-1].values).all():
+                raise wholly_missing(source.name)
     problems.raise_any()
-    return _corrected_means(posterior, table, descriptors, names, prob)
+    return outcomes
+
+
+def rows_with_outcomes(
+    posterior: Posterior, frame: pd.DataFrame, fitted: pd.DataFrame, columns: Iterable[str]
+) -> tuple[pd.DataFrame, Table]:
+    """The frame, and the clustered cells of the same rows in the same order: its own, or else the fitted ones."""
+    encoding = posterior.space.encoding
+    modelled = [source.name for column in encoding.columns for source in column.modelled]
+    if frame is fitted:
+        return frame, posterior.space.problem.rows()
+    if not locate_columns(frame, modelled, allow_absent=True):
+        return _in_fitted_order(frame, fitted, columns), posterior.space.problem.rows()
+    table = encoding.read(frame)
+    if encoding.weights and (found := locate_columns(frame, [encoding.weights.name], allow_absent=True)):
+        table = replace(table, weights=read_weights(encoding.weights, found[encoding.weights.name]))
+    return frame, table
+
+
+def _in_fitted_order(frame: pd.DataFrame, fitted: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+    """Rows are matched by an ID column, by the index, or by being the fitted table's own cells."""
+    wanted = [series.name for series in locate_columns(frame, columns).values()]
+    if len(frame) == len(fitted):
+        once = [set(table.columns.drop_duplicates(keep=False)) for table in (frame, fitted)]
+        shared = [name for name in frame.columns if name in once[0] & once[1]]
+        if all(name in shared and frame[name].array.equals(fitted[name].array) for name in wanted):
+            return frame
+        keys = [(pd.Index(frame[name]), pd.Index(fitted[name])) for name in shared if name not in wanted]
+        # Any table has the index 0, 1, 2, ... after `reset_index`, in whatever order its rows are.
+        keys += [(frame.index, fitted.index)] * (not frame.index.equals(pd.RangeIndex(len(frame))))
+        for given, known in keys:
+            if given.is_unique and known.is_unique and ((positions := given.get_indexer(known)) >= 0).all():
+                return frame.iloc[positions]
+    raise DataError(
+        "The table has none of the clustered columns, and nothing shows which fitted row each of its rows is. Give a "
+        f"table that has the clustered columns beside {wanted[0]!r}, or an ID column that the fitted table has too."
+    )
+
+
+def _is_a_copy(values: np.ndarray, table: Table) -> bool:
+    """Whether these are a clustered column's values under another name."""
+    cells = (cell for array in table.values.values() for cell in array.reshape(len(table), -1).T)
+    return any(np.array_equal(cell, values, equal_nan=True) for cell in cells)
 
 
 def _corrected_means(
-    posterior: Posterior, table: Table, descriptors: list[Descriptor], names: pd.Index, prob: float
+    posterior: Posterior, table: Table, outcomes: list[Outcome], names: pd.Index, prob: float
 ) -> pd.DataFrame:
     count, flat = int(np.clip(_ROW_RESAMPLES // len(table), *_RESAMPLES)), posterior.draws.flat
     points = flat[np.arange(count) * len(flat) // count]
@@ -82,9 +140,9 @@ def _corrected_means(
         resampled = np.random.default_rng([posterior.seed, 3, rows.start]).gamma(weights, size=(count, len(weights)))
         weights, membership = np.vstack([weights, resampled]), np.concatenate([mean[None], prediction.membership])
         instruments, found = weights[:, None, :] * mean.T.copy(), []  # resample, cluster, row
-        for descriptor in descriptors:
-            seen, features = descriptor.features(rows)
-            if descriptor.in_model:
+        for outcome in outcomes:
+            seen, features = outcome.features(rows)
+            if outcome.in_model:
                 weighted = weights[:, None, :] * membership.mT * seen
                 left = weighted.sum(2)[..., None] * np.eye(len(names))
             else:
@@ -95,15 +153,42 @@ def _corrected_means(
 
     chunks = predict(posterior.space, table, points, sums, posterior.cores, each_draw=True, log_likelihood=False)
     frames = []
-    for descriptor, parts in zip(descriptors, zip(*chunks, strict=True), strict=True):
+    for outcome, parts in zip(outcomes, zip(*chunks, strict=True), strict=True):
         left, right = (np.sum(side, axis=0) for side in zip(*parts, strict=True))
-        means = (np.linalg.pinv(left) @ right).mT  # resample, level, cluster
+        inverse = np.linalg.pinv(left)
+        means = (inverse @ right).mT  # resample, level, cluster
         means[..., left[0].sum(1) < 1e-6] = np.nan  # a cluster in which the column was never seen
-        if descriptor.source.levels:  # the correction can overshoot the range of a probability
-            means = np.maximum(means, 0) / np.maximum(means, 0).sum(1, keepdims=True)
-        levels = [str(level) for level in descriptor.source.levels] or [""]
-        labels = [(descriptor.source.name, level, name) for level in levels for name in names]
-        means = means.reshape(count + 1, -1)
-        frame = pd.DataFrame(labels, columns=["column", "level", "cluster"])
-        frames.append(frame.assign(mean=means[0], **interval(means[1:], prob)))
+        levels = [str(level) for level in outcome.source.levels] or [""]
+        labels = [(outcome.source.name, level, name) for level in levels for name in names]
+        effective_rows = 1 / np.maximum(np.diag(inverse[0]), 1e-300)
+        figures = _within_range(outcome, means, effective_rows, prob) | _whole_table(outcome, table.weights)
+        flat = {name: np.broadcast_to(values, means.shape[1:]).ravel() for name, values in figures.items()}
+        frames.append(pd.DataFrame(labels, columns=["column", "level", "cluster"]).assign(**flat))
     return pd.concat(frames, ignore_index=True)
+
+
+def _within_range(
+    outcome: Outcome, means: np.ndarray, effective_rows: np.ndarray, prob: float
+) -> dict[str, np.ndarray]:
+    """The estimate and its interval, by level and cluster. The correction can overshoot what a mean can be."""
+    values = np.array([0.0, 1.0]) if outcome.is_rate else outcome.values[~np.isnan(outcome.values)]
+    least, greatest = values.min(), values.max()
+    if outcome.source.levels:
+        means = np.maximum(means, 0) / np.maximum(means, 0).sum(1, keepdims=True)
+    means = np.clip(means, least, greatest)
+    mean, ends = means[0], interval(means[1:], prob)
+    # No resample has an event in a cluster that has none, so there the bootstrap alone would claim certainty.
+    for edge, end, further in ((least, "upper", np.maximum), (greatest, "lower", np.minimum)):
+        if least < greatest and (outcome.is_rate or (values == edge).sum() >= _FEW_EVENTS):
+            event = values[values != edge].mean() - edge
+            events = effective_rows * np.minimum((mean - edge) / event, 1)
+            jeffreys = edge + event * betaincinv(events + 0.5, effective_rows - events + 0.5, (1 + prob) / 2)
+            ends[end] = np.where(events < _FEW_EVENTS, further(ends[end], jeffreys), ends[end])
+    return {"mean": mean, **ends}
+
+
+def _whole_table(outcome: Outcome, weights: np.ndarray) -> dict[str, np.ndarray]:
+    seen, features = outcome.features(slice(None))
+    overall = (weights @ features)[:, None] / (weights @ seen)
+    variance = np.nan if outcome.is_rate else np.average((features - overall)[:, 0] ** 2, weights=weights * seen)
+    return {"overall": overall, "spread": np.sqrt(variance)}

@@ -22,6 +22,7 @@ class Predictor:
     fitted_index: pd.Index
     unknown: Unknown
     absent: Unknown
+    use_labels: bool
 
     def apply(self, result: str, df: Any) -> Any:
         if "dask.dataframe" not in sys.modules or not isinstance(df, sys.modules["dask.dataframe"].DataFrame):
@@ -30,7 +31,9 @@ class Predictor:
         posterior = self.posterior
         lean = replace(self, posterior=replace(posterior, cores=1), fitted_index=self.fitted_index[:0])
         shipped = sys.modules["dask"].delayed(lean, traverse=False)
-        return df.map_partitions(_on_partition, shipped, result, meta=getattr(self, result)(df._meta))
+        empty = getattr(self, result)(sys.modules["dask.dataframe"].utils.make_meta(df))
+        lazy = df.map_partitions(_on_partition, shipped, result, meta=empty)
+        return _with_parquet_headers(lazy) if empty.ndim == 2 else lazy
 
     def probabilities(self, df: Any) -> pd.DataFrame:
         if df is None:
@@ -51,7 +54,8 @@ class Predictor:
         if df is None:
             return compute(problem.distinct)[problem.places], self.fitted_index
         frame = as_frame(df)
-        table = problem.encoding.read(frame, self.unknown, self.absent)
+        encoding = problem.encoding if self.use_labels else replace(problem.encoding, labels=None)
+        table = encoding.read(frame, self.unknown, self.absent)
         if not len(table):
             return compute(table), frame.index
         distinct, places = table.collapse()
@@ -61,6 +65,17 @@ class Predictor:
                 f"Row {show(frame.index[impossible.argmax()])} is impossible in every cluster. Check its values."
             )
         return values, frame.index
+
+
+def _with_parquet_headers(lazy: Any) -> Any:
+    """Columns are numbers, as in pandas; but unlike pandas, Dask does not write such names to Parquet as text."""
+
+    class Probabilities(type(lazy)):  # type: ignore[misc]
+        def to_parquet(self, *arguments: Any, **options: Any) -> Any:
+            as_text = self.rename(columns={name: str(name) for name in self.columns})
+            return type(lazy).to_parquet(as_text, *arguments, **options)
+
+    return Probabilities(lazy.expr)
 
 
 def _on_partition(partition: pd.DataFrame, predictor: Predictor, result: str) -> Any:

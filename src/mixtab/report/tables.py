@@ -1,39 +1,71 @@
-"""The tables that only the report has."""
+"""The tables that only the report and the workbook have."""
 
 from collections.abc import Iterator
-from itertools import batched, islice
+from itertools import batched
 from typing import Any
 
-from mixtab.display.blocks import Block, Entry, Paragraph, TextTable
+from mixtab.display.blocks import Block, Entry, Number, Paragraph, TextTable
 from mixtab.display.schemas import schema_table
-from mixtab.display.wording import counted, figure, percent, short
-from mixtab.overview.fits import column_roles, swatches
+from mixtab.display.wording import amount, counted, figure, short
+from mixtab.overview.fits import swatches
 from mixtab.overview.traits import contrasts, in_units, subject
+from mixtab.report.summary import index
 from mixtab.results.fit import FitResult
 
 _MOST_ROWS = 500
 
 
-def profiles(fit: FitResult) -> Iterator[Block]:
-    found = contrasts(fit)
-    ranks = {name: rank for rank, name in enumerate(fit.importance().index)}
-    found = found.sort_values("column", key=lambda names: names.map(ranks), kind="stable")
-    rows = [
-        [subject(row[0]), *(in_units(cell, cell.mean) for cell in row), in_units(row[0], row[0].overall)]
-        for row in islice(batched(found.itertuples(), fit.k), _MOST_ROWS)
+def profiles(fit: FitResult, most: int = _MOST_ROWS) -> Iterator[Block]:
+    lines = _profile_lines(fit)
+    rows: list[list[Entry]] = [
+        [subject(line[0]), *(_in_units(cell, cell.mean) for cell in line), _in_units(line[0], line[0].overall)]
+        for line in lines[:most]
     ]
     yield TextTable(["Column", *swatches(fit), "All rows"], rows, range(1, fit.k + 2))
-    if (hidden := len(found) // fit.k - len(rows)) > 0:
-        yield Paragraph(f"… and {counted(hidden, 'more line')}, for columns that matter less.", "hint")
+    if len(lines) > most:
+        yield Paragraph(f"… and {counted(len(lines) - most, 'more line')}, for columns that matter less.", "hint")
 
 
-def certainty(fit: FitResult) -> TextTable:
-    found = fit.classification()
+def indices(fit: FitResult) -> TextTable:
     rows: list[list[Entry]] = [
-        [swatch, f"{count:,.0f}", percent(sure)]
-        for swatch, count, sure in zip(swatches(fit), found.counts, found.average_posterior_probability, strict=True)
+        [subject(line[0]), *(index(cell.mean, cell.overall, min(each.mean for each in line)) for cell in line)]
+        for line in _profile_lines(fit)
     ]
-    return TextTable(["Cluster", "Rows placed in it", "Expected to belong there"], rows, [1, 2])
+    return TextTable(["Column", *swatches(fit)], rows, range(1, fit.k + 1))
+
+
+def _profile_lines(fit: FitResult) -> list[tuple[Any, ...]]:
+    """For each column or level, a row of `contrasts` for each cluster. The most separating columns come first."""
+    ranks = {name: rank for rank, name in enumerate(fit.importance().index)}
+    found = contrasts(fit).sort_values("column", key=lambda names: names.map(ranks), kind="stable")
+    return list(batched(found.itertuples(), fit.k))
+
+
+def _in_units(cell: Any, value: float) -> Number:
+    return Number(value, in_units(cell, value))
+
+
+def parameters(fit: FitResult, most: int = _MOST_ROWS) -> Iterator[Block]:
+    table = fit.summary()
+    titles = {"mean": "Estimate", "lower": "5%", "upper": "95%", "r_hat": "R-hat", "ess_bulk": "ESS"}
+    fields = [field for field in titles if table[field].notna().any()]
+    forms = {"r_hat": ".3f", "ess_bulk": ",.0f"}
+
+    def number(field: str, value: float) -> Number:
+        return Number(value, figure(value, forms[field]) if field in forms else amount(value, abs(value) / 100))
+
+    rows: list[list[Entry]] = [
+        [*(short(row[name]) for name in table.columns[:4]), *(number(field, row[field]) for field in fields)]
+        for row in table[:most].to_dict("records")
+    ]
+    header = ["Column", "Parameter", "Level", "Cluster", *map(titles.__getitem__, fields)]
+    yield TextTable(header, rows, range(4, len(header)))
+    if len(table) > most:
+        yield Paragraph(f"… and {counted(len(table) - most, 'more parameter')}, in fit.summary().", "hint")
+
+
+def has_odds_ratios(fit: FitResult) -> bool:
+    return fit.k > 1 and "covariate" in fit.roles.values()
 
 
 def odds_ratios(fit: FitResult) -> TextTable:
@@ -50,7 +82,7 @@ def reference_levels(fit: FitResult) -> list[str]:
 
 def schema(fit: FitResult) -> Iterator[Block]:
     frame = fit.schema.to_frame()
-    for name, role in column_roles(fit).items():
+    for name, role in fit.roles.items():
         frame.loc[name] = [role, "not clustered on"]
     return schema_table(frame, 4 * _MOST_ROWS)
 

@@ -65,6 +65,14 @@ class FitResult:
         """The seed that gives this fit again, whether or not you chose it."""
         return self.posterior.seed
 
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that the fit uses without clustering on them, each with its role."""
+        encoding = self.posterior.space.encoding
+        roles = [(source, "covariate") for source in encoding.covariates]
+        roles += [(encoding.weights, "weights"), (encoding.labels, "labels")]
+        return {source.name: role for source, role in roles if source}
+
     def rename(self, names: Mapping[Any, Any]) -> Self:
         """The same fit with other names for some clusters, as in `fit.rename({0: "Big spenders"})`."""
         renamed = self.clusters.tolist()
@@ -129,8 +137,8 @@ class FitResult:
     def describe(self, df: Any, columns: Iterable[str], prob: float = 0.9) -> pd.DataFrame:
         """Means and level shares by cluster of other columns of `df`, corrected for classification error."""
         frame = self.frame if df is None else as_frame(df)
-        with one_blas_thread():
-            return describe(self.posterior, frame, self.frame.index, as_names(columns), self.clusters, prob)
+        found = describe(self.posterior, frame, self.frame, as_names(columns), self.clusters, prob)
+        return found[["column", "level", "cluster", "mean", "lower", "upper"]]
 
     # Whether to trust them
 
