@@ -3,8 +3,7 @@ import warnings
 import numpy as np
 
 import mixtab as mt
-from mixtab.model.density import Density
-from mixtab.model.space import Space
+from mixtab.engine.density import Density
 
 
 def fit(schema, frame, k, *, seed=1, covariates=(), concentration=1.0, **options):
@@ -22,17 +21,17 @@ def sweep(schema, frame, k, *, seed=1, **options):
 
 
 def compiled(mixture, frame, **roles):
-    space = Space(mixture.prepare(frame, **roles)[2], mixture.k)
-    return space, Density(space, space.problem.table).evaluator()
+    _, _, model, data = mixture.prepare(frame, **roles)
+    return model, Density(model, data.table).evaluator()
 
 
 def assert_matches_pymc(mixture, frame, **roles):
     """The compiled log-posterior and its gradient against PyMC's own graph, at random points."""
-    space, evaluator = compiled(mixture, frame, **roles)
-    model, free = mixture.to_pymc(frame, **roles), [v for v in space.variables if 0 not in v.free_shape]
-    assert [v.name for v in free] == [variable.name for variable in model.free_RVs]
-    reference = model.compile_fn([model.logp(), model.dlogp()], inputs=model.value_vars, mode="FAST_COMPILE")
-    for point in np.random.default_rng(0).normal(size=(3, space.size)) * 0.6:
+    model, evaluator = compiled(mixture, frame, **roles)
+    theirs, free = mixture.to_pymc(frame, **roles), [v for v in model.variables if 0 not in v.free_shape]
+    assert [v.name for v in free] == [variable.name for variable in theirs.free_RVs]
+    reference = theirs.compile_fn([theirs.logp(), theirs.dlogp()], inputs=theirs.value_vars, mode="FAST_COMPILE")
+    for point in np.random.default_rng(0).normal(size=(3, model.size)) * 0.6:
         with np.errstate(all="ignore"):
             value, gradient = reference({f"{v.name}_free__": v.free(point) for v in free})
         found, found_gradient = evaluator(point)

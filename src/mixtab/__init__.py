@@ -7,6 +7,7 @@ from mixtab.errors import ConvergenceWarning, DataError, SchemaError
 
 if TYPE_CHECKING:
     from mixtab import datasets
+    from mixtab.data.files import read
     from mixtab.families import (
         Bernoulli,
         Beta,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from mixtab.fit import Fit
     from mixtab.loading import load
     from mixtab.mixture import Mixture
+    from mixtab.model.membership import Membership
     from mixtab.schema import Schema
     from mixtab.sweeping import sweep
     from mixtab.sweeps import Sweep
@@ -50,6 +52,7 @@ __all__ = [
     "HurdleGamma",
     "HurdleLognormal",
     "Lognormal",
+    "Membership",
     "Mixture",
     "Multinomial",
     "MvNormal",
@@ -66,12 +69,15 @@ __all__ = [
     "ZeroInflatedPoisson",
     "datasets",
     "load",
+    "read",
     "sweep",
 ]
 
 _HOMES = {
     "Fit": "fit",
     "load": "loading",
+    "read": "data.files",
+    "Membership": "model.membership",
     "Mixture": "mixture",
     "Schema": "schema",
     "Sweep": "sweeps",

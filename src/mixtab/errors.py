@@ -17,7 +17,7 @@ class ConvergenceWarning(UserWarning):
 
 
 def did_you_mean(name: object, valid: Iterable[object]) -> str:
-    """A sentence, with a leading space, that names the nearest valid name; empty if none is near."""
+    """A sentence, with a leading model, that names the nearest valid name; empty if none is near."""
     by_folded = {str(candidate).casefold(): candidate for candidate in valid}
     nearest = get_close_matches(str(name).casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

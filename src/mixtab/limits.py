@@ -7,6 +7,7 @@ MAX_LEVELS = 5_000
 MAX_PARAMETERS = 100_000
 MAX_FULL_RANK = 3_000  # parameters, for ADVI
 MAX_STORED_DRAWS = 250_000_000  # chains x draws x parameters: 2 GB
+MIN_SPREAD = 1e-100  # of a column of numbers, for the same reason as the next
 MAX_MAGNITUDE = 1e100  # squares and sums of such values must stay finite
 
 LOG_LIKELIHOOD_VALUES = 25_000_000  # in `idata.log_likelihood`: 200 MB

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,18 @@ import pymc as pm
 import xarray as xr
 
 from mixtab import display
-from mixtab.data.encoding import Encoding
+from mixtab.data.dataset import Dataset
+from mixtab.data.encoding import Encoding, Roles
 from mixtab.data.frames import as_frame, as_names
+from mixtab.data.weights import WeightsAre
 from mixtab.errors import ConvergenceWarning, SchemaError
 from mixtab.fit import Fit
 from mixtab.inference.methods import infer
 from mixtab.inference.options import Options, require_whole
 from mixtab.limits import MAX_CLUSTERS
-from mixtab.model.problem import Problem
+from mixtab.model.membership import Membership
+from mixtab.model.model import Model
 from mixtab.model.pymc_model import build_pymc_model
-from mixtab.model.space import Space
 from mixtab.posterior.traces import posterior_from_trace, prior_tree
 from mixtab.progress import progress_bar
 from mixtab.schema import Schema, SchemaLike
@@ -29,18 +31,27 @@ from mixtab.schema import Schema, SchemaLike
 CONCENTRATION = 1.0
 
 
+class Prepared(NamedTuple):
+    frame: pd.DataFrame
+    schema: Schema
+    model: Model
+    data: Dataset
+
+
 @dataclass(frozen=True, init=False, repr=False)
 class Mixture:
-    """Rows belong to one of `k` clusters, within which the schema's columns are independent.
+    """Rows belong to one of `k` clusters, within which columns depend on each other only as the schema says.
 
     `schema` may be "auto", for `Schema.infer` on the table given later. `concentration` is the Dirichlet
-    parameter of the shares. `covariates` name columns that predict membership without being clustered on.
+    parameter of the shares. `covariates` name columns that predict membership without being clustered on;
+    `membership` is a rule of your own for doing so.
     """
 
     schema: Schema | Literal["auto"]
     k: int
     concentration: float
     covariates: tuple[str, ...]
+    membership: Membership | None
 
     def __init__(
         self,
@@ -49,6 +60,7 @@ class Mixture:
         *,
         concentration: float = CONCENTRATION,
         covariates: Iterable[str] = (),
+        membership: Membership | None = None,
     ) -> None:
         if (k := require_whole("k", k, 1)) > MAX_CLUSTERS:
             raise SchemaError(f"k={k} is beyond the limit of {MAX_CLUSTERS} clusters.")
@@ -56,7 +68,12 @@ class Mixture:
             raise SchemaError(f"concentration={concentration!r} must be a number above 0.")
         if not isinstance(schema, Schema) and not (isinstance(schema, str) and schema == "auto"):
             schema = Schema(schema)  # type: ignore[arg-type]
-        vars(self).update(schema=schema, k=k, concentration=float(concentration), covariates=as_names(covariates))
+        if membership and as_names(covariates):
+            raise SchemaError("Give covariates= or membership=, not both; a membership part names its own columns.")
+        names = as_names(membership.columns if membership else covariates)
+        vars(self).update(
+            schema=schema, k=k, concentration=float(concentration), covariates=names, membership=membership
+        )
 
     def fit(
         self,
@@ -67,59 +84,81 @@ class Mixture:
         draws: int = Options.draws,
         chains: int = Options.chains,
         weights: str | None = None,
+        weights_are: WeightsAre | None = None,
         labels: str | None = None,
+        unit: str | None = None,
         progress: bool = True,
         tune: int = Options.tune,
         target_accept: float = Options.target_accept,
         rank: Literal["auto", "full", "mean-field"] = "auto",
         cores: int | None = None,
+        starts: int | None = None,
     ) -> Fit:
         """Fit to a pandas, Polars or Arrow table.
 
-        `weights` names a column of row weights, and `labels` one that gives the cluster of some rows.
-        `chains`, `tune` and `target_accept` are for NUTS, and `rank` is for ADVI.
+        `weights` names a column of row weights, which `weights_are` "counts" or "sampling"; `labels` one that gives
+        the cluster of some rows; and `unit` one, such as a person's ID, whose rows belong to one cluster.
+        `chains`, `tune` and `target_accept` are for NUTS, and `rank` is for ADVI. `starts` is the number of
+        fresh starts in the search for clusters.
         The same seed gives the same result, on any number of cores.
         """
-        options = Options(method, seed, draws, chains, tune, target_accept, rank, cores).checked()
-        frame, schema, problem = self.prepare(df, weights, labels)
-        space = Space(problem, self.k)
-        options.require_room(space)
+        options = Options(method, seed, draws, chains, tune, target_accept, rank, cores, starts).checked()
+        frame, schema, model, data = self.prepare(
+            df, weights=weights, weights_are=weights_are, labels=labels, unit=unit
+        )
+        options.require_room(model, data)
         with progress_bar(progress) as report:
-            fit = Fit(infer(space, options, report), schema, frame)
+            fit = Fit(infer(model, data, options, report), schema, frame)
         warn_if_untrustworthy(fit)
         return fit
 
-    def to_pymc(self, df: Any, *, weights: str | None = None, labels: str | None = None) -> pm.Model:
-        """The PyMC model, with the clusters summed out of its observed variable `rows`."""
-        return build_pymc_model(Space(self.prepare(df, weights, labels)[2], self.k))
+    def to_pymc(self, df: Any, **roles: Any) -> pm.Model:
+        """The PyMC model, with the clusters summed out of its observed variable `rows`.
+
+        `roles` are `weights`, `weights_are`, `labels` and `unit`, as in `fit`.
+        """
+        prepared = self.prepare(df, **roles)
+        return build_pymc_model(prepared.model, prepared.data)
 
     def prior_predictive(self, df: Any, seed: int | None = None, *, draws: int = 500) -> xr.DataTree:
         """Parameters and tables drawn from the prior, beside the observed table."""
-        options = Options(seed=seed, draws=draws).checked()
-        return prior_tree(Space(self.prepare(df)[2], self.k), options.draws, options.seed)
+        options, prepared = Options(seed=seed, draws=draws).checked(), self.prepare(df)
+        return prior_tree(prepared.model, prepared.data, options.draws, options.seed)
 
-    def from_trace(self, idata: xr.DataTree, df: Any, *, weights: str | None = None, labels: str | None = None) -> Fit:
-        """A relabelled `Fit` from draws that you took from `to_pymc`, given the same table and arguments."""
-        frame, schema, problem = self.prepare(df, weights, labels)
-        fit = Fit(posterior_from_trace(Space(problem, self.k), idata), schema, frame)
+    def from_trace(self, idata: xr.DataTree, df: Any, **roles: Any) -> Fit:
+        """A relabelled `Fit` from draws that you took from `to_pymc`, given the same table and `roles`."""
+        frame, schema, model, data = self.prepare(df, **roles)
+        fit = Fit(posterior_from_trace(model, data, idata), schema, frame)
         warn_if_untrustworthy(fit)
         return fit
 
     def prepare(
-        self, df: Any, weights: str | None = None, labels: str | None = None
-    ) -> tuple[pd.DataFrame, Schema, Problem]:
-        """Read and check the table, without fitting."""
-        for role, name in (("weights", weights), ("labels", labels)):
+        self,
+        df: Any,
+        *,
+        weights: str | None = None,
+        weights_are: WeightsAre | None = None,
+        labels: str | None = None,
+        unit: str | None = None,
+    ) -> Prepared:
+        """Read and check the table, and scale the priors from it, without fitting."""
+        for role, name in (("weights", weights), ("labels", labels), ("unit", unit)):
             if name is not None and not isinstance(name, str | int):
                 raise SchemaError(
                     f"{role} must name a column: add it with df.assign({role}=...), and pass {role}={role!r}."
                 )
-        weights, labels = (None if name is None else as_names(name)[0] for name in (weights, labels))
+        if weights_are and weights is None:
+            raise SchemaError(f"weights_are={weights_are!r} needs the column of weights, as in weights='weight'.")
+        weights, labels, unit = (None if name is None else as_names(name)[0] for name in (weights, labels, unit))
+        roles = Roles(self.covariates, weights, labels, unit, weights_are)
         frame, schema = as_frame(df).copy(deep=False), self.schema
         if not isinstance(schema, Schema):
-            schema = Schema.infer(frame, [*self.covariates, *filter(None, [labels])], weights=weights)
-        encoding, table = Encoding.learn(schema, frame, self.covariates, weights, labels)
-        return frame, schema, Problem.of(encoding, table, self.concentration)
+            schema = Schema.infer(frame, [name for name in roles.names if name != weights], weights=weights)
+        encoding, table = Encoding.learn(schema, frame, roles)
+        data = Dataset.of(table, encoding.weights_are)
+        return Prepared(
+            frame, schema, Model.resolve(encoding, data.table, self.k, self.concentration, self.membership), data
+        )
 
     def __repr__(self) -> str:
         return display.mixture_text(self)

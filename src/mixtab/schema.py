@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import tomli_w
@@ -21,6 +21,9 @@ type SchemaLike = Mapping[Any, str | Family | type[Family]]
 class Schema(Mapping[str, Family]):
     """An immutable mapping from column to family. Columns outside it are ignored.
 
+    With `related="auto"` a fit also finds which columns depend on each other within clusters, and with
+    `select="auto"` which do not separate clusters.
+
     >>> schema = Schema({"age": "normal", "visits": "poisson"})
     >>> (schema | {"visits": "negative_binomial"})["visits"]
     NegativeBinomial()
@@ -30,11 +33,21 @@ class Schema(Mapping[str, Family]):
         self,
         families: SchemaLike,
         *,
+        related: Literal["auto", False] | None = None,
+        select: Literal["auto", False] | None = None,
         reasons: Mapping[str, str] | None = None,
         skipped: Mapping[str, str] | None = None,
     ) -> None:
         if not isinstance(families, Mapping) or not families:
             raise SchemaError(f"A schema maps columns to families, as in {{'age': 'normal'}}; got {families!r:.80}.")
+        self._searches: dict[str, Any] = {}
+        for name, value in (("related", related), ("select", select)):
+            if not (value is None or value is False or (isinstance(value, str) and value == "auto")):
+                raise SchemaError(f"{name}={value!r} must be 'auto' or False.")
+            if getattr(families, name) if value is None and isinstance(families, Schema) else value:
+                self._searches[name] = "auto"
+        if isinstance(families, Schema) and reasons is None and skipped is None:
+            reasons, skipped = families.reasons, families.skipped
         parsed: dict[str, Family] = {}
         problems = []
         for given, family in families.items():
@@ -51,11 +64,28 @@ class Schema(Mapping[str, Family]):
         self._skipped = {name: reason for name, reason in (skipped or {}).items() if name not in parsed}
 
     @classmethod
-    def infer(cls, df: Any, exclude: Iterable[str] = (), *, weights: str | None = None) -> "Schema":
+    def infer(
+        cls,
+        df: Any,
+        exclude: Iterable[str] = (),
+        *,
+        weights: str | None = None,
+        related: Literal["auto", False] = "auto",
+    ) -> "Schema":
         """Choose a family for each column, and skip IDs, constants, dates and free text."""
         with one_blas_thread():
             choices = choose_families(as_frame(df), as_names(exclude), weights)
-        return cls(choices.families, reasons=choices.reasons, skipped=choices.skipped)
+        return cls(choices.families, related=related, reasons=choices.reasons, skipped=choices.skipped)
+
+    @property
+    def related(self) -> Literal["auto", False]:
+        """Whether a fit finds the dependence within clusters, beyond any that `given=` declares."""
+        return self._searches.get("related", False)
+
+    @property
+    def select(self) -> Literal["auto", False]:
+        """Whether a fit finds the columns that do not separate clusters, and makes them `shared=True`."""
+        return self._searches.get("select", False)
 
     @property
     def reasons(self) -> Mapping[str, str]:
@@ -85,7 +115,12 @@ class Schema(Mapping[str, Family]):
         taken = {s for name, f in added.items() for s in f.sources(name)[: -f.n_given or None]} - set(added)
         kept = {name: family for name, family in self.items() if name not in taken}
         reasons = {name: reason for name, reason in self._reasons.items() if name not in added}
-        return Schema({**kept, **added}, reasons=reasons, skipped=self._skipped)
+        return Schema(
+            {**kept, **added},
+            **(self._searches | ({name: "auto" for name in ("related", "select") if getattr(added, name, False)})),
+            reasons=reasons,
+            skipped=self._skipped,
+        )
 
     def __ror__(self, other: SchemaLike) -> "Schema":
         return Schema(other) | self
@@ -94,8 +129,9 @@ class Schema(Mapping[str, Family]):
         names = [name for group in columns for name in as_names(group)]
         if absent := [name for name in names if name not in self]:
             raise SchemaError(" ".join(f"The schema has no {name!r}.{did_you_mean(name, self)}" for name in absent))
-        kept = {name: family for name, family in self.items() if name not in names}
-        return Schema(kept, reasons=self._reasons, skipped=self._skipped)
+        # A dropped column must not live on as a parent from outside the schema, which every new table would need.
+        kept = {name: _without_parents(family, names) for name, family in self.items() if name not in names}
+        return Schema(kept, **self._searches, reasons=self._reasons, skipped=self._skipped)
 
     def to_frame(self) -> pd.DataFrame:
         rows = [(name, family.name, self._reasons.get(name, "")) for name, family in self.items()]
@@ -108,21 +144,27 @@ class Schema(Mapping[str, Family]):
             f"    {name!r}: {_as_code(family)},{_comment(self._reasons.get(name))}" for name, family in self.items()
         ]
         lines += [f"    # {name!r} is skipped:{_comment(reason)[3:]}" for name, reason in self._skipped.items()]
-        return "\n".join(["mt.Schema({", *lines, "})"])
+        return "\n".join(
+            ["mt.Schema({", *lines, "}" + "".join(f", {k}={v!r}" for k, v in self._searches.items()) + ")"]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as in the TOML form."""
         parts = {"reasons": self._reasons, "skipped": self._skipped}
-        return {"columns": {name: _as_plain(f) for name, f in self.items()}} | {
-            k: dict(v) for k, v in parts.items() if v
-        }
+        return (
+            self._searches
+            | {"columns": {name: _as_plain(f) for name, f in self.items()}}
+            | {k: dict(v) for k, v in parts.items() if v}
+        )
 
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> "Schema":
         parts = ("columns", "reasons", "skipped")
+        searches = {name: plain[name] for name in ("related", "select") if name in plain}
+        plain = {name: part for name, part in plain.items() if name not in searches}
         if "columns" not in plain or not all(key in parts and isinstance(plain[key], dict) for key in plain):
             raise SchemaError(f'A schema file has lines such as age = "normal" under [columns]; got {list(plain)}.')
-        return cls(plain["columns"], reasons=plain.get("reasons"), skipped=plain.get("skipped"))
+        return cls(plain["columns"], **searches, reasons=plain.get("reasons"), skipped=plain.get("skipped"))
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.to_dict())
@@ -139,6 +181,12 @@ class Schema(Mapping[str, Family]):
 
     def _repr_html_(self) -> str:
         return display.schema_html(self)
+
+
+def _without_parents(family: Family, names: list[str]) -> Family:
+    if (given := [name for name in family.given if name not in names]) == list(family.given):
+        return family
+    return family.with_options(given=given, **({} if given else {"slopes": None}))
 
 
 def _as_family(given: Any) -> Family:

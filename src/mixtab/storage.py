@@ -14,13 +14,13 @@ import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
+from mixtab.data.dataset import Dataset
 from mixtab.data.encoding import Column, Encoding
 from mixtab.data.sources import Source
 from mixtab.data.table import Table
 from mixtab.errors import DataError, SchemaError
 from mixtab.limits import available_cores
-from mixtab.model.problem import Problem
-from mixtab.model.space import Space
+from mixtab.model.model import Model
 from mixtab.posterior import groups
 from mixtab.posterior.draws import Draws
 from mixtab.posterior.history import History
@@ -38,7 +38,6 @@ def save(
 ) -> None:
     """The first fit is the one that `idata` shows."""
     first, tree = fits[0], idata.copy()
-    problem = first.posterior.space.problem
     for fit in fits[1:]:
         posterior = fit.posterior
         parameters = groups.parameter_group(posterior.quantities, len(posterior.draws.points), fit.clusters.tolist())
@@ -49,8 +48,8 @@ def save(
         "format_version": FORMAT_VERSION,
         "written_by": version("mixtab"),
         "schema": first.schema.to_dict(),
-        "encoding": _encoding_to_plain(problem.encoding),
-        "concentration": problem.concentration,
+        "encoding": _encoding_to_plain(first.posterior.model.encoding),
+        "concentration": first.posterior.model.concentration,
         "fits": [
             {
                 "k": fit.k,
@@ -105,7 +104,7 @@ def _rebuild(tree: xr.DataTree, description: dict[str, Any]) -> Saved:
     schema = Schema.from_dict(description["schema"])
     encoding = _encoding_from_plain(description["encoding"], schema)
     table = _read_table(tree, encoding)
-    problem = Problem.of(encoding, table, description["concentration"])
+    data = Dataset.of(table, encoding.weights_are)
     frame = encoding.write(table)
     for source, values in ((encoding.weights, table.weights), (encoding.labels, table.labels)):
         if source:
@@ -113,11 +112,16 @@ def _rebuild(tree: xr.DataTree, description: dict[str, Any]) -> Saved:
     frame.index = _index_from_bytes(tree["mixtab/index"]["arrow"].to_numpy())
     fits = []
     for position, saved in enumerate(description["fits"]):
-        node, space = tree[f"mixtab/k{saved['k']}"] if position else tree, Space(problem, saved["k"])
+        node, model = (
+            tree[f"mixtab/k{saved['k']}"] if position else tree,
+            Model.resolve(encoding, data.table, saved["k"], description["concentration"]),
+        )
         statistics = {str(name): array.to_numpy() for name, array in node["sample_stats"].data_vars.items()}
         history = History.from_format_1(saved["facts"]) if "facts" in saved else History.from_plain(saved["history"])
-        draws = Draws(saved["method"], read_points(space, node["posterior"].to_dataset()), statistics, history)
-        fits.append((Posterior(space, draws, saved["seed"], available_cores()), saved["names"], saved.get("hues")))
+        draws = Draws(saved["method"], read_points(model, node["posterior"].to_dataset()), statistics, history)
+        fits.append(
+            (Posterior(model, data, draws, saved["seed"], available_cores()), saved["names"], saved.get("hues"))
+        )
     return Saved(tree, schema, frame, fits, description["sweep"])
 
 
@@ -131,10 +135,12 @@ def _read_table(tree: xr.DataTree, encoding: Encoding) -> Table:
     for column in encoding.columns:
         if column.family.n_given:
             values[column.name] = np.column_stack([values[column.name], constants[f"{column.key}_given"]])
-    design = constants.get("covariates", np.zeros((n_rows, 0)))
-    return Table(
-        values, design, constants.get("weights", np.ones(n_rows)), constants.get("labels", np.full(n_rows, np.nan))
-    )
+    inputs = {}
+    for source in encoding.covariates:
+        terms = constants["covariates"][:, [name == source.name for name, _ in encoding.terms]]
+        inputs[source.name] = terms @ np.arange(1.0, terms.shape[1] + 1)
+    weights, labels = constants.get("weights", np.ones(n_rows)), constants.get("labels", np.full(n_rows, np.nan))
+    return Table(values, weights, labels, inputs)
 
 
 def _encoding_to_plain(encoding: Encoding) -> dict[str, Any]:

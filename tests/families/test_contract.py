@@ -28,13 +28,13 @@ def test_compiled_density_matches_pymc(case, k):
 
 def test_compiled_density_matches_scipy(case):
     frame, schema = table_for(case, 150, seed=2)
-    space, evaluator = compiled(mt.Mixture(schema, 3), frame)
-    point = np.random.default_rng(0).normal(size=space.size) * 0.6
-    values = {name: value[0] for name, value in space.constrain(point[None]).items()}
+    model, evaluator = compiled(mt.Mixture(schema, 3), frame)
+    point = np.random.default_rng(0).normal(size=model.size) * 0.6
+    values = {name: value[0] for name, value in model.constrain(point[None]).items()}
     np.testing.assert_allclose(
         evaluator.log_likelihood(point), row_log_likelihood(case, frame, values).sum(), rtol=1e-9
     )
-    np.testing.assert_allclose(space.unconstrain(space.constrain(point[None]))[0], point, atol=1e-8)
+    np.testing.assert_allclose(model.unconstrain(model.constrain(point[None]))[0], point, atol=1e-8)
 
 
 @pytest.mark.parametrize("method", ["nuts", "advi", "em"])

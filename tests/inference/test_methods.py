@@ -16,9 +16,9 @@ from numba.core import event
 from sklearn.metrics import adjusted_rand_score
 
 import mixtab as mt
+from mixtab.engine import density
 from mixtab.inference import chains, nuts, whitening
 from mixtab.inference.search import Search
-from mixtab.model import density
 from mixtab.posterior import groups
 
 
@@ -36,10 +36,10 @@ def test_a_fit_without_a_seed_can_be_repeated(shop):
 
 
 def test_shards_add_up_to_the_whole(shop, monkeypatch):
-    space, whole = compiled(mt.Mixture(shop[1], 3), shop[0])
+    model, whole = compiled(mt.Mixture(shop[1], 3), shop[0])
     monkeypatch.setattr(density, "_SHARD_ROWS", (70, 70))
     _, sharded = compiled(mt.Mixture(shop[1], 3), shop[0])
-    point = np.random.default_rng(0).normal(size=space.size)
+    point = np.random.default_rng(0).normal(size=model.size)
     assert len(sharded.shards) == 9
     np.testing.assert_allclose(np.hstack(sharded(point)), np.hstack(whole(point)), rtol=1e-10)
 

@@ -11,7 +11,6 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import mixtab as mt
-from mixtab.model.space import Space
 from mixtab.posterior.membership import find_spares
 
 
@@ -83,8 +82,8 @@ def test_column_order_and_units_change_nothing(shop, shop_fit):
 def test_the_posterior_has_the_same_shape_in_any_units(power, shift, family):
     values = np.random.default_rng(0).gamma(3, size=60)
     moved = (values + shift * (family in ("normal", "student_t"))) * 10**power
-    (space, before), (_, after) = (compiled(mt.Mixture({"x": family}, 2), {"x": x}) for x in (values, moved))
-    point = np.random.default_rng(1).normal(size=space.size) / 2
+    (model, before), (_, after) = (compiled(mt.Mixture({"x": family}, 2), {"x": x}) for x in (values, moved))
+    point = np.random.default_rng(1).normal(size=model.size) / 2
     np.testing.assert_allclose(after(point)[1], before(point)[1], rtol=1e-5, atol=1e-5)
 
 
@@ -126,10 +125,10 @@ def test_spare_clusters_are_named():
 @pytest.mark.parametrize(("lowest_share", "empty"), [(0.001, (1,)), (0.08, ())])
 def test_an_unsure_cluster_is_empty_if_some_draws_give_it_almost_no_rows(lowest_share, empty):
     frame, schema, _ = blobs(5 * np.eye(2), [0.5, 0.5], 500)
-    space = Space(mt.Mixture(schema, 2).prepare(frame)[2], 2)
+    model = mt.Mixture(schema, 2).prepare(frame).model
     second = np.where(np.arange(500) < 60, 0.8, 0.005)
     shares = np.repeat([lowest_share, 0.2 - lowest_share], 50)
-    spares = find_spares(space, np.c_[1 - shares, shares], np.c_[1 - second, second], np.ones(500))
+    spares = find_spares(model, 500, np.c_[1 - shares, shares], np.c_[1 - second, second], np.ones(500))
     assert spares.empty == empty and not spares.twins
 
 

@@ -80,8 +80,8 @@ def test_fractional_weights_do_not_pass_for_dependence():
     assert checks.flagged_pairs.empty and checks.flagged_columns.empty
 
 
-def test_fractional_weights_scale_the_likelihood(frame):
-    half, whole = (fit(SCHEMA, frame.assign(w=w), 3, weights="w", method="em") for w in (0.5, 1))
+def test_fractional_counts_scale_the_likelihood(frame):
+    half, whole = (fit(SCHEMA, frame.assign(w=w), 3, weights="w", weights_are="counts", method="em") for w in (0.5, 1))
     assert 2 * half.max_log_likelihood == pytest.approx(whole.max_log_likelihood, abs=0.01)
 
 

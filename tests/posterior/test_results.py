@@ -98,7 +98,9 @@ def test_large_tables_keep_to_their_budgets_and_waic_still_covers_every_row(shop
     monkeypatch.setattr(groups, "PREDICTIVE_VALUES", 20_000)
     monkeypatch.setattr(draws, "ROW_DRAWS", 300_000)
     posterior = shop_fit.posterior
-    lean = mt.Fit(type(posterior)(posterior.space, posterior.draws, 1, 2), shop_fit.schema, shop_fit.frame)
+    lean = mt.Fit(
+        type(posterior)(posterior.model, posterior.data, posterior.draws, 1, 2), shop_fit.schema, shop_fit.frame
+    )
     subset = lean.idata.log_likelihood
     assert subset["rows"].size == 400_000 and "100 of 600 rows" in subset.attrs["subset"]
     np.testing.assert_allclose(subset["rows"], shop_fit.idata.log_likelihood["rows"].sel(row=subset["row"]))

@@ -57,7 +57,7 @@ class Checks:
 
 def run_checks(posterior: Posterior) -> Checks:
     cells, clusters = binned_replicates(posterior)
-    k, n_replicates = posterior.space.k, len(clusters)
+    k, n_replicates = posterior.model.k, len(clusters)
     found = thread_map(lambda cell: check_column(cell, clusters, k), cells, posterior.cores)
     columns = pd.DataFrame([row for rows in found for row in rows])
     columns = _flagged(columns, n_replicates)

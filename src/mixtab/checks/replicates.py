@@ -11,13 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mixtab.data.encoding import Column
 from mixtab.families import Family
 from mixtab.families.advice import replacement
-from mixtab.model.simulation import draw_column
+from mixtab.model.columns import ColumnPart
+from mixtab.model.simulation import draw_values
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.predictive import draw_clusters
-from mixtab.threads import thread_map
 
 MOST_ROWS = 5_000
 QUANTILES = (0.01, 0.15, 0.3, 0.5, 0.7, 0.85, 0.99)
@@ -72,25 +71,26 @@ class Cell:
 
 def binned_replicates(posterior: Posterior) -> tuple[list[Cell], np.ndarray]:
     """Every column, and the clusters drawn, by replicate and row."""
-    space, rng = posterior.space, posterior.rng(4)
-    table = space.problem.unweighted(MOST_ROWS)
-    width = sum(len(column.modelled) for column in space.encoding.columns)
+    model, rng = posterior.model, posterior.rng(4)
+    table = posterior.data.unweighted(MOST_ROWS)
+    width = sum(len(column.modelled) for column in model.encoding.columns)
     count = int(np.clip(_VALUES // (len(table) * width), *_REPLICATES))
     draws = np.arange(count) * len(posterior.draws.flat) // count
     clusters = draw_clusters(posterior, table, draws, rng)
-    streams = dict(zip(table.values, rng.spawn(len(table.values)), strict=True))
 
-    def cells_of(column: Column) -> list[Cell]:
-        values = table.values[column.name]
-        drawn = draw_column(space, column, posterior.values, draws[:, None], clusters, values, streams[column.name])
+    def cells_of(part: ColumnPart, drawn: np.ndarray) -> list[Cell]:
+        column, values = part.column, table.values[part.name]
         return [
-            _cell(source.name, column.family, len(column.levels), observed, replicated, clusters, space.k)
+            _cell(source.name, column.family, len(column.levels), observed, replicated, clusters, model.k)
             for source, observed, replicated in zip(
                 column.modelled, column.cells(values), column.cells(drawn), strict=False
             )
         ]
 
-    return [cell for cells in thread_map(cells_of, space.encoding.columns, posterior.cores) for cell in cells], clusters
+    found = draw_values(
+        model, posterior.values, draws[:, None], clusters, table, posterior.data.table, rng, cells_of, posterior.cores
+    )
+    return [cell for cells in found.values() for cell in cells], clusters
 
 
 def _cell(

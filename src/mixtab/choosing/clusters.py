@@ -30,13 +30,13 @@ _FIELDS = (
 
 def table_row(posterior: Posterior) -> dict[str, float]:
     """All of one K's row that does not depend on the others."""
-    space, names = posterior.space, pd.RangeIndex(posterior.space.k)
+    model, names = posterior.model, pd.RangeIndex(posterior.model.k)
     log_likelihood, found = max_log_likelihood(posterior), classification(posterior, names)
     diagnostics, spares = diagnose(posterior, names), posterior.spares
     row = {
         "log_likelihood": log_likelihood,
-        "n_parameters": space.size,
-        **likelihood_criteria(log_likelihood, space.size, space.problem.n_observations, total_entropy(posterior)),
+        "n_parameters": model.size,
+        **likelihood_criteria(log_likelihood, model.size, posterior.data.n_observations, total_entropy(posterior)),
         "entropy": found.entropy,
         "min_avepp": found.average_posterior_probability.min(),
         "smallest_share": posterior.shares.min(),
@@ -81,9 +81,7 @@ def arviz_comparison(posteriors: Mapping[int, Posterior], criterion: str) -> pd.
     rows = unweighted_rows(next(iter(terms.values())).weights, _STACKING_ROWS)
     best = np.max([found.elpd[rows] for found in terms.values()], axis=0)
     results = {
-        k: replace(
-            found.for_arviz(posteriors[k].space.problem), elpd_i=xr.DataArray(found.elpd[rows] - best, dims="row")
-        )
+        k: replace(found.for_arviz(posteriors[k].data), elpd_i=xr.DataArray(found.elpd[rows] - best, dims="row"))
         for k, found in terms.items()
     }
     table, exact = compare(results, round_to="none"), paired_differences(posteriors, criterion)

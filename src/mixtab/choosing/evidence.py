@@ -1,6 +1,6 @@
 """Scores candidate families for one column of numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logsumexp
@@ -8,12 +8,11 @@ from scipy.special import logsumexp
 from mixtab.data.encoding import Column, Encoding
 from mixtab.data.sources import Source
 from mixtab.data.table import Table
+from mixtab.engine.density import Density
 from mixtab.families import Family
 from mixtab.inference.climb import Climber
-from mixtab.model.density import Density
-from mixtab.model.formulas import column_log_density
-from mixtab.model.problem import Problem
-from mixtab.model.space import Space
+from mixtab.model.columns import Rounding
+from mixtab.model.model import Model
 
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
 _MOST_OWN_CLUSTERS = 3
@@ -53,11 +52,11 @@ def evidence(families: list[Family], sample: Sample) -> list[float]:
 def _score(family: Family, sample: Sample, k: int) -> float:
     column, cells = _as_column(family, sample)
     n_rows, log_shares = len(cells), sample.log_shares
-    table = Table({"x": cells}, np.zeros((n_rows, 0)), np.ones(n_rows), np.full(n_rows, np.nan))
+    table = Table.of({"x": cells})
     if log_shares is None:
         table, _ = table.collapse()
-    space = Space(Problem(Encoding((column,)), table, np.arange(len(table)), table.weights, 1.0), k)
-    cells, climber = table.values["x"], Climber(Density(space, table, log_shares).evaluator())
+    model = Model.resolve(Encoding((column,)), table, k)
+    cells, climber = table.values["x"], Climber(Density(model, table, log_shares).evaluator())
     first = cells.reshape(len(table), -1)[:, 0]
     if log_shares is not None:
         starts = [np.exp(log_shares)]
@@ -67,25 +66,27 @@ def _score(family: Family, sample: Sample, k: int) -> float:
             np.eye(k)[(place * k).astype(int)]
             for place in (ranks, (first - first[0]) / (np.ptp(first) * 1.001 + 1e-300))
         ]
-    modes = [climber.climb(climber.m_step(start, np.zeros(space.size)).point, 60, 0.01) for start in starts[:k]]
-    values = {name: v[0] for name, v in space.constrain(max(modes, key=lambda mode: mode.height).point[None]).items()}
+    modes = [climber.climb(climber.m_step(start, np.zeros(model.size)).point, 60, 0.01) for start in starts[:k]]
+    values = {name: v[0] for name, v in model.constrain(max(modes, key=lambda mode: mode.height).point[None]).items()}
 
+    part, one_draw = model.columns["x"], {name: value[None] for name, value in values.items()}
+    parameters = {name: value[0] for name, value in model.parameters_of("x", one_draw).items()}
     if sample.is_discrete and family.kind == "continuous":
         # Its rivals give probabilities, so integrate the density over the numbers that round to each value.
         distinct, places = np.unique(cells, return_inverse=True)
         is_mass = (distinct == 0) & (family.support == "non-negative")
         around = np.where(is_mass, 0, distinct + _NODES[:, None] / 2)
-        scores = column_log_density(space, column, values, around.ravel()).reshape(*around.shape, k)
+        scores = replace(part, rounding=Rounding()).log_density(around.ravel(), parameters).reshape(*around.shape, k)
         top = scores.max(0)
         scores = np.minimum(top + np.log(np.tensordot(_NODE_WEIGHTS / 2, np.exp(scores - top), 1)), 0)[places]
         if 0 <= sample.levels[0] <= 1:
             scores -= _ROUNDED_COUNT
-            if any(v.parameter.is_on_floor(values[v.name]) for v in space.by_column["x"].values()):
+            if any(v.parameter.is_on_floor(values[v.name]) for v in model.by_column["x"].values()):
                 return -np.inf  # too narrow for a density to stand in for counts
     else:
-        scores = column_log_density(space, column, values, cells)
+        scores = part.log_density(cells, parameters)
     total = table.weights @ logsumexp(scores + (np.log(values["share"]) if log_shares is None else log_shares), axis=1)
-    n_parameters = space.size - (k - 1) * (log_shares is not None) + family.n_given
+    n_parameters = model.size - (k - 1) * (log_shares is not None) + family.n_given
     rows_each = n_rows / (k if log_shares is not None else 1)
     return float(np.nan_to_num(total, nan=-np.inf) - n_parameters * np.log(max(rows_each, 8)) / 2)
 

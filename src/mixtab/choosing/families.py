@@ -9,12 +9,13 @@ import pandas as pd
 from mixtab.choosing.evidence import Sample, evidence
 from mixtab.choosing.provisional import Provisional
 from mixtab.choosing.totals import find_totals
-from mixtab.data.encoding import Problems, read_weights
+from mixtab.data.encoding import Problems
 from mixtab.data.frames import is_unnamed, locate_columns
 from mixtab.data.kinds import classify
 from mixtab.data.labels import find_levels
 from mixtab.data.sources import Source
 from mixtab.data.table import distinct_rows, unweighted_rows
+from mixtab.data.weights import read_weights
 from mixtab.errors import DataError
 from mixtab.families import Family
 from mixtab.families.advice import candidates, for_labels

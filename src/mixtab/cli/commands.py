@@ -95,7 +95,7 @@ def _spellings(given: list[str]) -> list[str]:
 def _read_new_rows(path: Path, fit: "mt.Fit", outcomes: list[str]) -> "pd.DataFrame":
     from mixtab.data.files import read
 
-    return read(path, levels=fit.posterior.space.encoding.levels, columns=_spellings(outcomes))
+    return read(path, levels=fit.posterior.model.encoding.levels, columns=_spellings(outcomes))
 
 
 def _load(arguments: Namespace) -> "mt.Fit | mt.Sweep":

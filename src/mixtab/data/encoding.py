@@ -3,19 +3,22 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mixtab.data.frames import cite, locate_columns
+from mixtab.data.frames import cite, locate_columns, show
 from mixtab.data.kinds import classify
+from mixtab.data.outliers import Fences, find_fences
 from mixtab.data.sources import Source, Unknown, has_order, wholly_missing
 from mixtab.data.table import Table
+from mixtab.data.units import one_for_each_unit, read_units
+from mixtab.data.weights import WeightsAre, kind_of_weights, read_weights, scale_weights
 from mixtab.errors import DataError, SchemaError
 from mixtab.families import Family
 from mixtab.families.supports import SUPPORTS, family_that_fits
@@ -75,63 +78,86 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Roles:
+    """The columns that a fit uses without clustering on them, by name."""
+
+    covariates: tuple[str, ...] = ()
+    weights: str | None = None
+    labels: str | None = None
+    unit: str | None = None
+    weights_are: WeightsAre | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.covariates, *filter(None, (self.weights, self.labels, self.unit))]
+
+
+@dataclass(frozen=True)
 class Encoding:
     columns: tuple[Column, ...]
     covariates: tuple[Source, ...] = ()
     weights: Source | None = None
     labels: Source | None = None
+    given: tuple[Source, ...] = ()  # columns outside the schema that some family depends on
+    unit: str | None = None
+    weights_are: WeightsAre = "counts"
+    fences: Mapping[str, Fences] = field(default_factory=dict)  # for the table's columns that had wild cells
 
     @classmethod
-    def learn(
-        cls,
-        schema: Mapping[str, Family],
-        frame: pd.DataFrame,
-        covariates: Sequence[str] = (),
-        weights: str | None = None,
-        labels: str | None = None,
-    ) -> tuple["Encoding", Table]:
+    def learn(cls, schema: Mapping[str, Family], frame: pd.DataFrame, roles: Roles) -> tuple["Encoding", Table]:
         """The encoding of a table to fit, and the table in it. One error names all that is wrong."""
         if len(frame) == 0:
             raise DataError("The table has no rows. Check the file, and any filter applied to it.")
-        extras = [*covariates, *filter(None, (weights, labels))]
-        _require_single_roles(schema, extras)
+        _require_single_roles(schema, roles.names)
         names = [s for name, family in schema.items() for s in family.sources(name) if isinstance(s, str)]
-        found, problems = locate_columns(frame, names + extras), Problems()
-        columns, terms, known = [], [], None
+        modelled = {s for name, family in schema.items() for s in family.sources(name)[: -family.n_given or None]}
+        given = list(dict.fromkeys(name for family in schema.values() for name in family.given if name not in modelled))
+        found, problems = locate_columns(frame, names + given + roles.names), Problems()
+        columns, inputs, known = [], {}, None
         for (name, family), key in zip(schema.items(), _keys(schema), strict=True):
             with problems.noted():
                 sources = [_source(s, found[s], family) if isinstance(s, str) else s for s in family.sources(name)]
                 columns.append(Column(name, key, family, tuple(sources)))
-        for name in covariates:
+        for name in {*roles.covariates, *given}:
             with problems.noted():
-                terms.append(describe_source(name, found[name]))
-        if labels:
+                inputs[name] = describe_source(name, found[name])
+        if roles.labels:
             with problems.noted():
-                known = Source.of_labels(labels, found[labels])
+                known = Source.of_labels(roles.labels, found[roles.labels])
         encoding = cls(
-            tuple(columns), tuple(terms), Source.of_numbers(weights, found[weights]) if weights else None, known
+            tuple(columns),
+            tuple(inputs[name] for name in roles.covariates if name in inputs),
+            Source.of_numbers(roles.weights, found[roles.weights]) if roles.weights else None,
+            known,
+            tuple(inputs[name] for name in given if name in inputs),
+            roles.unit,
         )
         table = encoding._read(found, len(frame), "error", problems, fitting=True)
-        return encoding, table
+        if roles.weights:
+            kind = kind_of_weights(roles.weights, table.weights, roles.weights_are)
+            weights = scale_weights(table.weights, kind, table.starts_unit & (table.observed | bool(roles.unit)))
+            encoding, table = replace(encoding, weights_are=kind), replace(table, weights=weights)
+        encoding = replace(encoding, fences=encoding.find_fences(table))
+        return encoding, encoding.set_aside_wild(table)
 
     def read(self, frame: pd.DataFrame, unknown: Unknown = "error", absent: Unknown = "error") -> Table:
-        """New rows. They need no weights, and no labels."""
+        """New rows. They need no weights, labels or units."""
         for option, value in (("unknown", unknown), ("absent", absent)):
             if value not in ("error", "missing"):
                 raise SchemaError(f"{option}={value!r} must be 'error' or 'missing'.")
         names = [source.name for column in self.columns for source in column.sources if isinstance(source, Source)]
         try:
-            found = locate_columns(frame, names, allow_absent=absent == "missing")
+            found = locate_columns(frame, [*names, *self.inputs], allow_absent=absent == "missing")
         except DataError as error:
             raise DataError(f'{error} To classify from the columns given, pass absent="missing".') from None
         if not found:
             locate_columns(frame, names)  # with none of the columns, this is the wrong table
-        found |= locate_columns(frame, [source.name for source in self.covariates])
-        found |= locate_columns(frame, [self.labels.name] if self.labels else [], allow_absent=True)
-        return self._read(found, len(frame), unknown, Problems(), fitting=False)
+        optional = [name for name in (self.labels.name if self.labels else None, self.unit) if name]
+        found |= locate_columns(frame, optional, allow_absent=True)
+        return self.set_aside_wild(self._read(found, len(frame), unknown, Problems(), fitting=False))
 
     def _read(self, found: dict, n_rows: int, unknown: Unknown, problems: "Problems", fitting: bool) -> Table:
-        values, design = {}, [np.zeros((n_rows, 0))]
+        values, inputs, units = {}, {}, None
         weights, labels = np.ones(n_rows), np.full(n_rows, np.nan)
         for column in self.columns:
             with problems.noted():
@@ -139,9 +165,11 @@ class Encoding:
                 for source, cell in zip(column.modelled, column.cells(values[column.name]), strict=False):
                     if fitting and np.isnan(cell).all():
                         raise wholly_missing(source.name)
-        for source in self.covariates:
+        for name, source in self.inputs.items():
             with problems.noted():
-                design.append(_covariate_terms(source, found[source.name], fitting))
+                inputs[name] = source.read(found[name], unknown) if name in found else np.full(n_rows, np.nan)
+                if fitting:
+                    _require_variation(found[name], inputs[name])
         if self.weights and fitting:
             with problems.noted():
                 weights = read_weights(self.weights, found[self.weights.name])
@@ -149,7 +177,59 @@ class Encoding:
             with problems.noted():
                 labels = self.labels.read(found[self.labels.name], unknown)
         problems.raise_any()
-        return Table(values, np.hstack(design), weights, labels)
+        if self.unit in found:
+            units = read_units(found[self.unit])
+            if self.weights and fitting:
+                one_for_each_unit(units, weights, found[self.weights.name])
+            if self.labels and self.labels.name in found:
+                labels = one_for_each_unit(units, labels, found[self.labels.name])
+            inputs |= {s.name: one_for_each_unit(units, inputs[s.name], found.get(s.name)) for s in self.covariates}
+        return Table(values, weights, labels, inputs, units=units)
+
+    def cells(self, table: Table) -> dict[str, Any]:
+        """The values of each column that is clustered or conditioned on, as views, under the table's own names."""
+        clustered = (zip(c.modelled, c.cells(table.values[c.name]), strict=False) for c in self.columns)
+        return {source.name: cell for cells in clustered for source, cell in cells} | table.inputs
+
+    @cached_property
+    def _supports(self) -> dict[str, str]:
+        """Of the columns that can have wild cells. Labels cannot, nor can successes out of a number of trials."""
+        free = [c for c in self.columns if not c.levels and not c.family.n_given]
+        supports = {source.name: c.family.support for c in free for source in c.modelled}
+        return supports | {name: "real" for name, source in self.inputs.items() if not source.levels}
+
+    def find_fences(self, table: Table) -> dict[str, Fences]:
+        cells = self.cells(table)
+        weights = table.weights if self.weights_are == "counts" else 1.0 * (table.weights > 0)
+        found = {
+            name: find_fences(cells[name], weights, support in ("positive", "non-negative"))
+            for name, support in self._supports.items()
+        }
+        return {name: fences for name, fences in found.items() if fences}
+
+    def set_aside_wild(self, table: Table) -> Table:
+        """Move the wild cells of a table that was just read out of their columns."""
+        cells, wild = self.cells(table), {}
+        for name, fences in self.fences.items():
+            beyond = fences.excludes(cells[name], zero_is_usual=self._supports[name] == "non-negative")
+            wild[name] = np.where(beyond, cells[name], np.nan)
+            cells[name][beyond] = np.nan
+        return replace(table, wild=wild)
+
+    def with_wild(self, table: Table) -> Table:
+        """The table as the user has it, with its wild cells in their columns."""
+        if not table.wild:
+            return table
+        whole = table.take(np.arange(len(table)))
+        cells = self.cells(whole)
+        for name, wild in table.wild.items():
+            np.copyto(cells[name], wild, where=~np.isnan(wild))
+        return replace(whole, wild={})
+
+    @cached_property
+    def inputs(self) -> dict[str, Source]:
+        """The columns that are conditioned on."""
+        return {source.name: source for source in (*self.covariates, *self.given)}
 
     @cached_property
     def terms(self) -> list[tuple[str, str]]:
@@ -159,7 +239,11 @@ class Encoding:
     @property
     def levels(self) -> dict[str, tuple]:
         """Those of each column that is read as labels, whatever its role."""
-        sources = (*(source for column in self.columns for source in column.modelled), *self.covariates, self.labels)
+        sources = (
+            *(source for column in self.columns for source in column.modelled),
+            *self.inputs.values(),
+            self.labels,
+        )
         return {source.name: source.levels for source in sources if source and source.levels}
 
     @property
@@ -169,14 +253,16 @@ class Encoding:
     def write(self, table: Table) -> pd.DataFrame:
         """The table's columns and covariates under their own names and labels."""
         written: dict[str, Any] = {}
+        table = self.with_wild(table)
         for column in self.columns:
             for source, cell in zip(column.sources, column.cells(table.values[column.name]), strict=True):
                 if isinstance(source, Source) and (source.name not in written or source in column.modelled):
                     whole = column.family.kind == "count" and not np.isnan(cell).any()
                     written[source.name] = cell.astype(np.int64) if whole else source.write(cell)
-        for source in self.covariates:
-            terms = table.design[:, [name == source.name for name, _ in self.terms]]
-            written[source.name] = source.write(terms @ np.arange(1.0, terms.shape[1] + 1))
+        for name, source in self.inputs.items():
+            written.setdefault(name, source.write(table.inputs[name]))
+        if self.unit and table.units is not None:
+            written[self.unit] = table.units
         return pd.DataFrame(written)
 
 
@@ -223,24 +309,12 @@ def _source(name: str, series: pd.Series, family: Family) -> Source:
     return source.with_levels(levels)
 
 
-def _covariate_terms(source: Source, series: pd.Series, fitting: bool) -> np.ndarray:
-    values = source.read(series)
-    if (missing := np.isnan(values)).any():
-        rows = ", ".join(map(str, series.index[missing][:10])) + (", ..." if missing.sum() > 10 else "")
-        raise DataError(
-            f"Covariate {source.name!r} is missing in {missing.sum():,} of the rows: {rows}. Covariates are not "
-            f"modelled, so fill them in, or drop those rows with df.dropna(subset=[{source.name!r}])."
-        )
-    if fitting and np.ptp(values) == 0:
-        raise DataError(f"Covariate {source.name!r} is {series.iloc[0]!r} in every row. Leave it out.")
-    return (values[:, None] == np.arange(1, len(source.levels))) * 1.0 if source.levels else values[:, None]
-
-
-def read_weights(source: Source, series: pd.Series) -> np.ndarray:
-    weights = source.read(series)
-    if (bad := ~(weights >= 0)).any():
-        raise DataError(f"Weights column {source.name!r} has {cite(series, bad)}. Give every row a weight from 0.")
-    return weights
+def _require_variation(series: pd.Series, values: np.ndarray) -> None:
+    if not (seen := ~np.isnan(values)).any():
+        raise wholly_missing(str(series.name))
+    if np.ptp(values[seen]) == 0:
+        value = show(series.iloc[seen.argmax()])
+        raise DataError(f"Column {series.name!r} is {value} in every row, so nothing can depend on it. Leave it out.")
 
 
 def _require_single_roles(schema: Mapping[str, Family], extras: list[str]) -> None:
@@ -248,8 +322,8 @@ def _require_single_roles(schema: Mapping[str, Family], extras: list[str]) -> No
     uses = Counter([name for names, n_given in sources for name in names[: len(names) - n_given]] + extras)
     if twice := [name for name, count in uses.items() if count > 1]:
         raise SchemaError(
-            f"{twice} would be used twice. A column is clustered on once, or is a covariate, the weights or the "
-            "labels; take it out of the schema with schema.drop(...)."
+            f"{twice} would be used twice. A column is clustered on once, or is a covariate, the weights, the "
+            "labels or the unit; take it out of the schema with schema.drop(...)."
         )
 
 

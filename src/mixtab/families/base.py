@@ -1,16 +1,21 @@
 """What the rest of mixtab may ask of a family."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean as distribution_mean
+from pymc.exceptions import UndefinedMomentException
 from pytensor.tensor import TensorVariable
 
 from mixtab.errors import SchemaError, did_you_mean
+from mixtab.families.links import Simplex
 from mixtab.families.observed import Observed
 from mixtab.families.parameters import Parameter
 from mixtab.families.priors import UNCOMPILED, Prior
@@ -20,6 +25,8 @@ type Tensor = TensorVariable
 type Terms = list[tuple[Any, Any]]
 
 FAMILIES: dict[str, type["Family"]] = {}
+_DRAWS_FOR_MEAN = 200
+_COMMON_OPTIONS = ("given", "slopes", "shared")  # any family takes them, and none of its formulas depends on them
 
 
 class Family:
@@ -36,9 +43,14 @@ class Family:
     parameter_names: ClassVar[tuple[str, ...]] = ()
     option_names: ClassVar[tuple[str, ...]] = ()
     is_vector: ClassVar[bool] = False
+    is_ordered: ClassVar[bool] = False  # its labels, as a parent, enter as their positions
     n_given: ClassVar[int] = 0  # trailing sources that are conditioned on, not modelled
     alternatives: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # a symptom, or "" for any -> families to try
 
+    location: ClassVar[str] = ""  # the parameter that `given=` moves, where a guess from its name would be wrong
+    takes_shift: ClassVar[bool] = False  # its density takes `shift=`, the move on the link's scale, and is faster so
+    is_additive: ClassVar[bool] = False  # a value, as a parent, is `mu` plus noise of scale `sigma`
+    may_be_rounded: ClassVar[bool] = False  # it has a density throughout its support, which can be integrated
     options: dict[str, Any]
     priors: dict[str, Prior]
 
@@ -58,12 +70,48 @@ class Family:
     def __init__(self, **settings: Any) -> None:
         given = {key: value for key, value in settings.items() if value is not None}
         options = {key: _plain(given.pop(key)) for key in self.option_names if key in given}
+        options |= self._common_options(**{key: _plain(given.pop(key)) for key in _COMMON_OPTIONS if key in given})
         if self.parameter_names:
-            self._require_known(given, self.parameter_names + self.option_names)
+            self._require_known(given, self.parameter_names + self.option_names + _COMMON_OPTIONS)
         for key, value in given.items():
             if not isinstance(value, Prior):
                 raise SchemaError(f"{self.name}: {key}={value!r} must be a prior, such as mt.Prior('Normal', sigma=1).")
         vars(self).update(options=options, priors=given)
+
+    def _common_options(self, given: Any = (), slopes: Any = "shared", shared: Any = ()) -> dict[str, Any]:
+        """Checked, and without those that have their default value."""
+        given = tuple(dict.fromkeys(str(name).strip() for name in (given if isinstance(given, tuple) else [given])))
+        shared = (shared,) if isinstance(shared, str) else shared
+        if slopes not in ("shared", "each"):
+            raise SchemaError(f"{self.name}: slopes={slopes!r} must be 'shared' or 'each'.")
+        if slopes == "each" and not given:
+            raise SchemaError(f"{self.name}: slopes='each' needs columns to depend on, as in given=['age'].")
+        if not isinstance(shared, bool | tuple):
+            raise SchemaError(f"{self.name}: shared={shared!r} must be a list of its parameters, or True for all.")
+        if slopes == "each" and shared is True:
+            raise SchemaError(f"{self.name}: shared=True includes the slopes; list the parameters to share instead.")
+        if self.parameter_names and isinstance(shared, tuple):
+            self._require_known(shared, self.parameter_names)
+        options = {"given": given, "slopes": slopes == "each" and slopes, "shared": shared}
+        return {key: value for key, value in options.items() if value}
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        """The columns that this one depends on within a cluster: its parents."""
+        return self.options.get("given", ())
+
+    def with_options(self, **options: Any) -> Self:
+        """The same family with other values for some options; None restores the default."""
+        changed, merged = copy(self), {k: _plain(v) for k, v in (self.options | options).items() if v is not None}
+        common = self._common_options(**{key: merged.pop(key) for key in _COMMON_OPTIONS if key in merged})
+        vars(changed)["options"] = merged | common
+        return changed
+
+    def bare(self) -> Self:
+        """Without priors and common options, so that columns with like formulas can share one graph."""
+        bare = self.with_options(**dict.fromkeys(_COMMON_OPTIONS))
+        vars(bare)["priors"] = {}
+        return bare
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A family is immutable; make another {type(self).__name__}.")
@@ -78,7 +126,7 @@ class Family:
         settings = {key: list(value) if isinstance(value, tuple) else value for key, value in self.options.items()}
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in (settings | self.priors).items())})"
 
-    def _require_known(self, given: Mapping[str, Any], known: tuple[str, ...]) -> None:
+    def _require_known(self, given: Iterable[str], known: tuple[str, ...]) -> None:
         for key in given:
             if key not in known:
                 raise SchemaError(f"{self.name} has no {key!r}; it takes {list(known)}.{did_you_mean(key, known)}")
@@ -118,7 +166,25 @@ class Family:
             for key, value in self.parameters(column).items()
         }
         self._require_known(self.priors, tuple(resolved))
-        return resolved | {key: resolved[key].with_prior(p, f"{key} of {name!r}") for key, p in self.priors.items()}
+        resolved |= {key: resolved[key].with_prior(p, f"{key} of {name!r}") for key, p in self.priors.items()}
+        shared = tuple(resolved) if self.options.get("shared") is True else self.options.get("shared", ())
+        self._require_known(shared, tuple(resolved))
+        for key in shared:  # contrasts between clusters that are all alike are zero
+            resolved[key] = replace(
+                resolved[key], clusters="zero" if resolved[key].clusters == "zero-sum" else "shared"
+            )
+        return resolved
+
+    def location_of(self, parameters: Mapping[str, Parameter]) -> tuple[str, str]:
+        """The parameter that `given=` moves, and its link: "identity", "log", "logit" or "softmax"."""
+        unbounded = [name for name, parameter in parameters.items() if parameter.bounds == (-np.inf, np.inf)]
+        name = next(
+            name for name in (self.location, "mu", "p", *unbounded, *reversed(parameters)) if name in parameters
+        )
+        if isinstance(parameters[name].vector_link, Simplex):
+            return name, "softmax"
+        lower, upper = parameters[name].bounds
+        return name, "identity" if lower < 0 or self.is_additive else "logit" if upper <= 1 else "log"
 
     def constants(self, column: Observed) -> dict[str, np.ndarray]:
         """Numbers from the column that the density takes beside the parameters."""
@@ -143,10 +209,16 @@ class Family:
         return np.where(np.isnan(values), self.draw(rng, like, **parameters), values)
 
     def _expected(self, **parameters: np.ndarray) -> np.ndarray:
-        return distribution_mean(self.distribution(**parameters)).eval(mode=UNCOMPILED)
+        distribution = self.distribution(**parameters)
+        with suppress(NotImplementedError, ValueError, UndefinedMomentException):
+            if np.isfinite(mean := distribution_mean(distribution).eval(mode=UNCOMPILED)).all():
+                return mean
+        with suppress(NotImplementedError):  # there is no mean, or PyMC has no formula for it
+            return pm.icdf(distribution, 0.5).eval(mode=UNCOMPILED)
+        return np.mean(pm.draw(distribution, _DRAWS_FOR_MEAN, random_seed=0, mode=UNCOMPILED), axis=0)
 
     expected: Any = _expected
-    """(**parameters) -> the expectation of `features`."""
+    """(**parameters) -> the expectation of `features`, or the median if there is none."""
 
     def features(self, values: np.ndarray, levels: tuple) -> np.ndarray:
         """What a profile averages, by row: the value, or an indicator for each level."""
@@ -178,11 +250,15 @@ class ExponentialFamily(Family, abstract=True):
     """(value, most_missing, ...) -> what to add for up to so many missing cells, which `terms` reads as zeros."""
 
     def log_density(self, value: Tensor, **parameters: Tensor) -> Tensor:
-        products = [pt.mul(*term) for term in self.terms(value, **parameters)]
-        total = pt.add(*(product.sum(-1) if product.ndim == 3 else product for product in products))
+        total = sum_of_terms(self.terms(value, **parameters))
         if self.missing_cells_term:
             total += self.missing_cells_term(value, len(self.sources("")) - 1, **parameters)
         return total
+
+
+def sum_of_terms(terms: Terms) -> Tensor:
+    products = [pt.mul(*term) for term in terms]
+    return pt.add(*(product.sum(-1) if product.ndim == 3 else product for product in products))
 
 
 def zero_where_missing(value: Tensor) -> Tensor:

@@ -13,6 +13,8 @@ class Block(Family, abstract=True):
 
     def __init__(self, columns: Iterable[str] | None = None, **priors: Any) -> None:
         super().__init__(columns=columns, **priors)
+        if self.given:
+            raise SchemaError(f"given= is for families of one column, and {self.name} has several. Declare them apart.")
         names = self.options.get("columns")
         if not isinstance(names, tuple) or len(set(names)) < max(len(names), 2):
             example = f"mt.{type(self).__name__}(columns=['a', 'b'])"

@@ -26,12 +26,13 @@ class Poisson(ExponentialFamily):
     support = "count"
     parameter_names = ("mu",)
     alternatives = {"zeros": ("zero_inflated_poisson",), "narrower": _NARROW, "": ("negative_binomial",)}
+    takes_shift = True
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         return {"mu": _mean_count(column)}
 
-    def terms(self, value: Tensor, mu: Tensor) -> Terms:
-        return [(value, pt.log(mu)), (1, -mu), (-pt.gammaln(value + 1), 1)]
+    def terms(self, value: Tensor, mu: Tensor, shift: Any = 0.0) -> Terms:
+        return [(value, pt.log(mu)), (pt.exp(shift), -mu), (value * shift - pt.gammaln(value + 1), 1)]
 
     def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray) -> np.ndarray:
         return rng.poisson(mu)
@@ -50,14 +51,15 @@ class NegativeBinomial(Family):
         "skew": ("lognormal", "hurdle_lognormal"),
         "": _NARROW,
     }
+    takes_shift = True
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         shape = np.clip(2 * (column.mean / column.sd) ** 2, 2, _LARGEST_ALPHA / 10)
         return {"mu": _mean_count(column), "alpha": positive(shape, width=2.0, ceiling=_LARGEST_ALPHA)}
 
-    def log_density(self, value: Tensor, mu: Tensor, alpha: Tensor) -> Tensor:
-        at_zero = -alpha * pt.log1p(mu / alpha) - pt.gammaln(alpha)
-        return pt.gammaln(value + alpha) - value * pt.log1p(alpha / mu) + at_zero - pt.gammaln(value + 1)
+    def log_density(self, value: Tensor, mu: Tensor, alpha: Tensor, shift: Any = 0.0) -> Tensor:
+        odds, ways = mu / alpha, pt.gammaln(value + alpha) - pt.gammaln(alpha) - pt.gammaln(value + 1)
+        return ways + value * pt.log(odds) + value * shift - (value + alpha) * pt.log1p(odds * pt.exp(shift))
 
     def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
         return rng.poisson(rng.gamma(alpha, mu / alpha))
@@ -70,6 +72,7 @@ class _ZeroInflated(Family, abstract=True):
     """A value of the family `counts` with probability `psi`, and otherwise zero."""
 
     support = "count"
+    takes_shift = True
     counts: Any
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:

@@ -29,9 +29,14 @@ def draw_codes(rng: Generator, p: np.ndarray) -> np.ndarray:
     return codes
 
 
+def _indicators(value: Tensor, n_levels: Any) -> Tensor:
+    return pt.eq(value[..., None], pt.arange(n_levels)).astype("float64")
+
+
 class _Labels(Family, abstract=True):
     support = "label"
     option_names = ("levels",)
+    takes_shift = True
 
     def __init__(self, levels: Iterable[Any] | None = None, **priors: Any) -> None:
         super().__init__(levels=levels, **priors)
@@ -76,8 +81,11 @@ class Bernoulli(_Labels):
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         return {"p": probability(column.mean)}
 
-    def log_density(self, value: Tensor, p: Tensor) -> Tensor:
-        return pt.switch(value > 0, pt.log(p), pt.log1p(-p))
+    def log_density(self, value: Tensor, p: Tensor, shift: Any = None) -> Tensor:
+        if shift is None:
+            return pt.switch(value > 0, pt.log(p), pt.log1p(-p))
+        log_odds = pt.log(p) - pt.log1p(-p)
+        return value * log_odds + value * shift - pt.softplus(log_odds + shift)
 
     def draw(self, rng: Generator, like: np.ndarray, **parameters: np.ndarray) -> np.ndarray:
         return rng.random(parameters["p"].shape) < parameters["p"]
@@ -100,8 +108,11 @@ class Categorical(_Labels):
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         return {"p": probabilities(column.frequencies, column.levels)}
 
-    def log_density(self, value: Tensor, p: Tensor) -> Tensor:
-        return pt.log(p).T[value[:, 0].astype("int64")]
+    def log_density(self, value: Tensor, p: Tensor, shift: Any = None) -> Tensor:
+        if shift is None:
+            return pt.log(p).T[value[:, 0].astype("int64")]
+        chosen = _indicators(value, p.shape[-1])
+        return (chosen * pt.log(p)).sum(-1) + (chosen * shift).sum(-1) - pt.log((p * pt.exp(shift)).sum(-1))
 
     def expected(self, p: np.ndarray) -> np.ndarray:
         return p
@@ -114,6 +125,7 @@ class Ordinal(_Labels):
     """
 
     parameter_names = ("mu", "cutpoints")
+    is_ordered = True
     alternatives = {"": ("categorical",)}
 
     def levels_from(self, found: tuple, ordered: bool) -> tuple:
@@ -132,12 +144,19 @@ class Ordinal(_Labels):
             ),
         }
 
-    def log_density(self, value: Tensor, mu: Tensor, cutpoints: Tensor) -> Tensor:
+    def log_density(self, value: Tensor, mu: Tensor, cutpoints: Tensor, shift: Any = None) -> Tensor:
         # A difference of logistics, written as a product so that it keeps its digits in the tails.
+        cutpoints = cutpoints[0]  # all clusters have the same
+        log_gap = pt.log(-pt.expm1(cutpoints[:-1] - cutpoints[1:]))[:, None]
+        if shift is not None:
+            chosen = _indicators(value, cutpoints.shape[0] + 1)
+            has_upper, has_lower = chosen[..., :-1], chosen[..., 1:]
+            upper, lower = (has_upper * cutpoints).sum(-1) - shift, (has_lower * cutpoints).sum(-1) - shift
+            tails = has_upper.sum(-1) * pt.softplus(mu - upper) + has_lower.sum(-1) * pt.softplus(lower - mu)
+            return (chosen[..., 1:-1] * log_gap[:, 0]).sum(-1) - tails
         distance = cutpoints[:, None] - mu
         log_above = -pt.softplus(distance)
         log_below = distance + log_above
-        log_gap = pt.log(-pt.expm1(cutpoints[:-1] - cutpoints[1:]))[:, None]
         by_level = pt.concatenate([log_below[:1], log_below[1:] + log_above[:-1] + log_gap, log_above[-1:]])
         return by_level[value[:, 0].astype("int64")]
 

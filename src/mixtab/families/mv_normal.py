@@ -13,7 +13,7 @@ from mixtab.families.blocks import Block
 from mixtab.families.observed import Observed
 from mixtab.families.parameters import Parameter, location, spread
 from mixtab.families.priors import Prior
-from mixtab.families.real import HALF_LOG_2PI
+from mixtab.families.real import HALF_LOG_2PI, standardising
 
 MAX_COLUMNS = 40
 _STRONGEST = 0.9999  # so that a cluster cannot collapse onto a line
@@ -38,16 +38,19 @@ class MvNormal(Block, ExponentialFamily):
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         if len(self.columns) > MAX_COLUMNS:
             raise SchemaError(f"mv_normal takes up to {MAX_COLUMNS} columns, not {len(self.columns)}; split the block.")
-        mean, sd, resolution = np.array([(m.mean, m.sd, m.resolution) for m in self._margins(column)]).T
+        mean, sd, robust_sd, floor = np.array(
+            [(m.mean, m.sd, m.robust_sd, m.narrowest()) for m in self._margins(column)]
+        ).T
         prior = Prior.default("TruncatedNormal", mu=0, sigma=(len(self.columns) - 1) ** -0.5, lower=-1, upper=1)
         return {
             "mu": location(mean, sd, self.columns),
-            "sigma": spread(sd, resolution, self.columns),
+            "sigma": spread(robust_sd, floor, self.columns),
             "partial_corr": Parameter(prior, bounds=(-1, 1), floor=-_STRONGEST, ceiling=_STRONGEST, levels=self._pairs),
         }
 
     def constants(self, column: Observed) -> dict[str, np.ndarray]:
-        return {"centre": np.array([margin.mean for margin in self._margins(column)])}
+        margins = [standardising(margin) for margin in self._margins(column)]
+        return {name: np.array([margin[name] for margin in margins]) for name in margins[0]}
 
     def _root(self, xp: Any, sigma: Any, partial_corr: Any) -> Any:
         """The Cholesky factor of the covariance, in PyTensor or NumPy."""
@@ -68,24 +71,35 @@ class MvNormal(Block, ExponentialFamily):
         inverse, diagonal = pt.stack(rows, axis=1), np.arange(size)
         return (inverse[..., None] * inverse[..., None, :]).sum(1), pt.log(root[:, diagonal, diagonal]).sum(-1)
 
-    def terms(self, value: Tensor, mu: Tensor, sigma: Tensor, partial_corr: Tensor, centre: Tensor) -> Terms:
-        precision, log_scale = self._precision(sigma, partial_corr)
-        x, m = zero_where_missing(value - centre), mu - centre
+    def terms(
+        self, value: Tensor, mu: Tensor, sigma: Tensor, partial_corr: Tensor, centre: Tensor, unit: Tensor
+    ) -> Terms:
+        precision, log_scale = self._precision(sigma / unit, partial_corr)
+        x, m = zero_where_missing((value - centre) / unit), (mu - centre) / unit
         slope = (precision * m[:, None, :]).sum(-1)
         i, j = np.triu_indices(len(self.columns))
         return [
             (x, slope),
             (x[..., i] * x[..., j] * np.where(i == j, -0.5, -1.0), precision[:, i, j]),
             (1, -log_scale - (m * slope).sum(-1) / 2),
-            (-HALF_LOG_2PI * len(self.columns), 1),
+            (-HALF_LOG_2PI * len(self.columns) - pt.switch(pt.isnan(value), 0.0, pt.log(unit)).sum(-1), 1),
         ]
 
-    def missing_cells_term(self, value: Tensor, most_missing: int, mu: Tensor, centre: Tensor, **shape: Tensor) -> Any:
+    def missing_cells_term(
+        self,
+        value: Tensor,
+        most_missing: int,
+        mu: Tensor,
+        sigma: Tensor,
+        partial_corr: Tensor,
+        centre: Tensor,
+        unit: Tensor,
+    ) -> Any:
         # Integrating one cell out of a normal is one step of Gaussian elimination on its precision.
         cells = pt.argsort(~pt.isnan(value[:, 0]), axis=-1, kind="stable")[:, :most_missing]
         missing = pt.arange(most_missing) < pt.isnan(value).sum(-1, keepdims=True)
-        missing, precision = missing.astype("float64"), self._precision(**shape)[0]
-        deviation = zero_where_missing(value - centre) - (mu - centre)
+        missing, precision = missing.astype("float64"), self._precision(sigma / unit, partial_corr)[0]
+        deviation = (zero_where_missing(value - centre) - (mu - centre)) / unit
         pull = missing * (precision[:, cells].swapaxes(0, 1) * deviation[..., None, :]).sum(-1)
         precision = precision[:, cells[:, :, None], cells[:, None, :]].swapaxes(0, 1)
         precision, total = missing[..., None] * precision * missing[..., None, :], 0.0

@@ -20,7 +20,8 @@ class Parameter:
     ceiling: Number = np.inf
     levels: tuple[str, ...] = ()  # names of the entries, if each cluster has a vector
     vector_link: Link | None = None
-    clusters: Literal["each", "shared", "zero-sum"] = "each"
+    # Each cluster has its own, all have one, theirs add up to zero, or theirs are all zero.
+    clusters: Literal["each", "shared", "zero-sum", "zero"] = "each"
 
     @classmethod
     def from_prior(cls, prior: Prior) -> "Parameter":
@@ -61,9 +62,9 @@ def location(mean: Number, sd: Number, levels: tuple[str, ...] = ()) -> Paramete
     return Parameter(Prior.default("Normal", mu=mean, sigma=2.5 * sd), mean, sd, levels=levels)
 
 
-def spread(sd: Number, resolution: Number, levels: tuple[str, ...] = ()) -> Parameter:
-    """A standard deviation. Clusters are narrower than the column, but never narrower than it is recorded."""
-    return replace(positive(0.7 * sd, width=1.0), floor=resolution, levels=levels)
+def spread(sd: Number, floor: Number, levels: tuple[str, ...] = ()) -> Parameter:
+    """A standard deviation. Clusters are narrower than the column, but must not collapse onto tied values."""
+    return replace(positive(0.7 * sd, width=1.0), floor=floor, levels=levels)
 
 
 def positive(typical: Number, width: float = 1.5, ceiling: float = np.inf) -> Parameter:

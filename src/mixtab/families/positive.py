@@ -8,12 +8,26 @@ import pytensor.tensor as pt
 from numpy.random import Generator
 from scipy.special import logit
 
+from mixtab.errors import DataError
 from mixtab.families.base import ExponentialFamily, Tensor, Terms
 from mixtab.families.observed import Observed
 from mixtab.families.parameters import Parameter, location, positive, probability, spread
-from mixtab.families.real import normal_terms
+from mixtab.families.real import normal_terms, standardising
 
 _SMALLEST = np.finfo(float).tiny  # a draw must not underflow out of the support
+
+
+# Beyond this shape, a gamma's log-density loses its digits; and long before it, a gamma is a normal.
+_LARGEST_SHAPE = 1e9
+
+
+def _narrowest_on_log_scale(column: Observed) -> float:
+    """A floor for all clusters. Values rounded to a step also need one that depends on the mean: `_narrowest`."""
+    return _narrowest(column) / column.values.max() if column.step else column.map(np.log).narrowest()
+
+
+def _narrowest(column: Observed) -> np.ndarray:
+    return np.asarray(column.narrowest(integrated=True) if column.step else 0.0)
 
 
 class Gamma(ExponentialFamily):
@@ -22,16 +36,29 @@ class Gamma(ExponentialFamily):
     support = "positive"
     parameter_names = ("mu", "alpha")
     alternatives = {"": ("lognormal",)}
+    takes_shift = may_be_rounded = True
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         shape = np.clip(2 * (column.mean / column.sd) ** 2, 1, None)
-        # 1 / sqrt(alpha) is the spread of the logarithm, which must not fall below the step between values.
-        ceiling = max(column.map(np.log).resolution ** -2, 2 * shape)
+        if shape > _LARGEST_SHAPE / 10:
+            raise DataError(
+                f"its values vary by only {column.sd:.3g} around {column.mean:.9g}, which is too little for a gamma. "
+                "Use 'normal'"
+            )
+        # 1 / sqrt(alpha) is the spread of the logarithm.
+        ceiling = np.clip(_narrowest_on_log_scale(column) ** -2, 2 * shape, _LARGEST_SHAPE)
         return {"mu": positive(column.mean or 1.0), "alpha": positive(shape, ceiling=ceiling)}
 
-    def terms(self, value: Tensor, mu: Tensor, alpha: Tensor) -> Terms:
-        normaliser = alpha * (pt.log(alpha) - pt.log(mu)) - pt.gammaln(alpha)
-        return [(-value, alpha / mu), (pt.log(value), alpha - 1), (1, normaliser)]
+    def constants(self, column: Observed) -> dict[str, np.ndarray]:
+        return {"unit": np.asarray(column.mean or 1.0), "narrowest": _narrowest(column)}
+
+    def terms(
+        self, value: Tensor, mu: Tensor, alpha: Tensor, unit: Tensor, narrowest: Tensor, shift: Any = 0.0
+    ) -> Terms:
+        alpha = alpha / pt.maximum(alpha * pt.sqr(narrowest / mu), 1.0)
+        x, rate = value / unit, alpha / (mu / unit)
+        normaliser = alpha * pt.log(rate) - pt.gammaln(alpha)
+        return [(-x * pt.exp(-shift), rate), (pt.log(x) - shift, alpha), (1, normaliser), (-pt.log(value), 1)]
 
     def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
         return np.maximum(rng.gamma(alpha, mu / alpha), _SMALLEST)
@@ -46,16 +73,19 @@ class Lognormal(ExponentialFamily):
     support = "positive"
     parameter_names = ("mu", "sigma")
     alternatives = {"": ("gamma",)}
+    takes_shift = is_additive = may_be_rounded = True
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         logs = column.map(np.log)
-        return {"mu": location(logs.mean, logs.sd), "sigma": spread(logs.sd, logs.resolution)}
+        return {"mu": location(logs.mean, logs.sd), "sigma": spread(logs.robust_sd, _narrowest_on_log_scale(column))}
 
     def constants(self, column: Observed) -> dict[str, np.ndarray]:
-        return {"centre": np.asarray(column.positive.map(np.log).mean)}
+        return standardising(column.map(np.log)) | {"narrowest": _narrowest(column)}
 
-    def terms(self, value: Tensor, mu: Tensor, sigma: Tensor, centre: Tensor) -> Terms:
-        return [*normal_terms(pt.log(value), mu, sigma, centre), (-pt.log(value), 1)]
+    def terms(self, value: Tensor, mu: Tensor, sigma: Tensor, narrowest: Tensor, **rest: Tensor) -> Terms:
+        # The limit is on the spread in the column's units, which is about the mean times sigma.
+        sigma = pt.maximum(sigma, pt.minimum(narrowest * pt.exp(-mu), 0.5))
+        return [*normal_terms(pt.log(value), mu, sigma, **rest), (-pt.log(value), 1)]
 
     def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray, sigma: np.ndarray) -> np.ndarray:
         return rng.lognormal(mu, sigma)
@@ -68,6 +98,7 @@ class _Hurdle(ExponentialFamily, abstract=True):
     """Zero with probability 1 - `psi`, and otherwise a value of the family `above_zero`."""
 
     support = "non-negative"
+    takes_shift = may_be_rounded = True
     above_zero: Any
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
@@ -75,7 +106,7 @@ class _Hurdle(ExponentialFamily, abstract=True):
         return {"psi": psi, **self.above_zero.parameters(column.positive)}
 
     def constants(self, column: Observed) -> dict[str, np.ndarray]:
-        return self.above_zero.constants(column)
+        return self.above_zero.constants(column.positive)
 
     def terms(self, value: Tensor, psi: Tensor, **rest: Tensor) -> Terms:
         above = (value > 0).astype("float64")
@@ -110,11 +141,12 @@ class Beta(ExponentialFamily):
 
     support = "unit"
     parameter_names = ("mu", "nu")
+    may_be_rounded = True
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         variance = column.mean * (1 - column.mean)
         precision = max(2 * variance / column.sd**2 - 1, 2.0)
-        ceiling = max(column.map(logit).resolution ** -2 / variance, 2 * precision)
+        ceiling = max(column.map(logit).narrowest() ** -2 / variance, 2 * precision)
         return {"mu": replace(probability(0.5), typical=column.mean), "nu": positive(precision, ceiling=ceiling)}
 
     def terms(self, value: Tensor, mu: Tensor, nu: Tensor) -> Terms:

@@ -50,7 +50,7 @@ class Prior:
     def default(cls, name: str, /, **arguments: Any) -> "Prior":
         """A prior known to be valid. Checking one takes longer than all else done to a column."""
         prior = cls.__new__(cls)
-        prior._store(name, arguments)
+        prior._store(name, arguments)  # noqa: SLF001
         return prior
 
     def _store(self, name: str, arguments: dict[str, Any]) -> None:
@@ -72,7 +72,7 @@ class Prior:
     def bounds(self) -> tuple[float, float]:
         """The ends of the support."""
         distribution = self._distribution()
-        transform = transforms._default_transform(distribution.owner.op, distribution)
+        transform = transforms._default_transform(distribution.owner.op, distribution)  # noqa: SLF001
         if isinstance(transform, IntervalTransform):
             lower, upper, *_ = transform.get_a_and_b(distribution.owner.inputs)
             return float(_evaluate(lower).max()), float(_evaluate(upper).min())

@@ -1,6 +1,7 @@
 """Families for numbers of either sign."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -15,37 +16,43 @@ from mixtab.families.priors import Prior
 HALF_LOG_2PI = np.log(2 * np.pi) / 2
 
 
-def normal_terms(value: Tensor, mu: Tensor, sigma: Tensor, centre: Tensor) -> Terms:
-    # Measured from the column's centre, or a large offset would cancel every digit of the square.
-    x, m, precision = value - centre, mu - centre, 1 / (sigma * sigma)
+def normal_terms(value: Tensor, mu: Tensor, sigma: Tensor, centre: Tensor, unit: Tensor, shift: Any = 0.0) -> Terms:
+    # Standardised, or a large offset would cancel every digit of the square, and extreme units would overflow.
+    x, m, width = (value - centre) / unit - shift / unit, (mu - centre) / unit, sigma / unit
+    precision = 1 / (width * width)
     slope = m * precision
     return [(x, slope), (-x * x / 2, precision), (1, -pt.log(sigma) - m * slope / 2), (-HALF_LOG_2PI, 1)]
 
 
+def standardising(column: Observed) -> dict[str, np.ndarray]:
+    return {"centre": np.asarray(column.quantile(0.5)), "unit": np.asarray(column.robust_sd)}
+
+
 class _LocationScale(Family, abstract=True):
     option_names = ("resolution",)
+    takes_shift = is_additive = may_be_rounded = True
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
-        resolution = self.options.get("resolution", column.resolution)
-        if not isinstance(resolution, int | float) or not 0 < resolution < np.inf:
-            raise SchemaError(f"{self.name}: resolution={resolution!r} must be a number above 0.")
-        return {"mu": location(column.mean, column.sd), "sigma": spread(column.sd, resolution)}
+        floor = self.options.get("resolution", column.narrowest(integrated=True))
+        if not isinstance(floor, int | float) or not 0 < floor < np.inf:
+            raise SchemaError(f"{self.name}: resolution={floor!r} must be a number above 0.")
+        return {"mu": location(column.mean, column.sd), "sigma": spread(column.robust_sd, floor)}
+
+    def constants(self, column: Observed) -> dict[str, np.ndarray]:
+        return standardising(column)
 
     def expected(self, mu: np.ndarray, **_: np.ndarray) -> np.ndarray:
         return mu
 
 
 class Normal(_LocationScale, ExponentialFamily):
-    """Mean `mu` and standard deviation `sigma`, which stays above `resolution=` (by default the column's)."""
+    """Mean `mu` and standard deviation `sigma`, which stays above `resolution=` if that is given."""
 
     parameter_names = ("mu", "sigma")
     alternatives = {"skew": ("gamma", "hurdle_gamma"), "": ("student_t",)}
 
-    def constants(self, column: Observed) -> dict[str, np.ndarray]:
-        return {"centre": np.asarray(column.mean)}
-
-    def terms(self, value: Tensor, mu: Tensor, sigma: Tensor, centre: Tensor) -> Terms:
-        return normal_terms(value, mu, sigma, centre)
+    def terms(self, value: Tensor, **parameters: Tensor) -> Terms:
+        return normal_terms(value, **parameters)
 
     def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray, sigma: np.ndarray) -> np.ndarray:
         return rng.normal(mu, sigma)
@@ -61,10 +68,13 @@ class StudentT(_LocationScale):
         nu = Parameter(Prior.default("Gamma", alpha=2, beta=0.1), 10.0, bounds=(0, np.inf))
         return super().parameters(column) | {"nu": replace(nu, floor=1.0)}  # below 1 there is no mean
 
-    def log_density(self, value: Tensor, mu: Tensor, sigma: Tensor, nu: Tensor) -> Tensor:
-        width = nu * sigma * sigma
-        peak = pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - pt.log(np.pi * width) / 2
-        return peak - (nu + 1) / 2 * pt.log1p(pt.sqr(value - mu) * (1 / width))
+    def log_density(
+        self, value: Tensor, mu: Tensor, sigma: Tensor, nu: Tensor, centre: Tensor, unit: Tensor, shift: Any = 0.0
+    ) -> Tensor:
+        width = nu * pt.sqr(sigma / unit)
+        peak = pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - pt.log(np.pi * width) / 2 - pt.log(unit)
+        deviation = (value - centre) / unit - shift / unit - (mu - centre) / unit
+        return peak - (nu + 1) / 2 * pt.log1p(pt.sqr(deviation) * (1 / width))
 
     def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray, sigma: np.ndarray, nu: np.ndarray) -> np.ndarray:
         return mu + sigma * rng.standard_t(nu)

@@ -64,20 +64,25 @@ def _at_most(values: np.ndarray, limit: float) -> np.ndarray:
 def fit_advi(job: Job, draws: int, rank: str) -> Draws:
     modes, search = Search(job).run()
     peaks = weigh(job, modes)
-    laplace, size = peaks[0].whitening, job.space.size
+    laplace, size = peaks[0].whitening, job.model.size
     full_rank = size <= _AUTO_FULL_RANK if rank == "auto" else rank == "full"
     root = laplace.stretch(np.eye(size)) * laplace.scale if full_rank else laplace.scale
     normal, ending = _optimise(job, _Normal(laplace.centre, root), laplace)
 
     noise = job.rng.standard_normal((draws, size))
     points, log_q, log_p = normal.points(noise), normal.log_density(noise), np.full(draws, np.nan)
-    used = draws_for_rows(draws, len(job.space.problem.distinct))
+    used = draws_for_rows(draws, len(job.data.distinct))
     log_p[used] = np.nan_to_num(job.batch(points[used])[0], nan=-np.inf, neginf=-np.inf)
     ratios = (log_p - log_q)[used]
     pareto_k = float(smooth_log_weights(ratios[None].copy())[0])
     run = AdviRun("full" if full_rank else "mean-field", ending, float(ratios.mean()), pareto_k)
     history = History(search, rival_of_peaks(job, peaks), advi=run)
-    return Draws("advi", order_by_share(job.space, points)[None], {"lp": log_p[None], "log_q": log_q[None]}, history)
+    return Draws(
+        "advi",
+        order_by_share(job.model, job.data.table, points)[None],
+        {"lp": log_p[None], "log_q": log_q[None]},
+        history,
+    )
 
 
 def _optimise(job: Job, normal: _Normal, laplace: Whitening) -> tuple[_Normal, Ending]:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixtab.model.density import Evaluator
-from mixtab.model.kernel import FROZEN
+from mixtab.engine.density import Evaluator
+from mixtab.engine.kernel import FROZEN
 from mixtab.native.routines import Floats, Floats2, Ints, Routine, helper, run, unpack
 
 SAME_HEIGHT = 0.01
@@ -154,10 +154,10 @@ class Mode:
 
 class Climber:
     def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator, space = evaluator, evaluator.density.space
+        self.evaluator, model = evaluator, evaluator.density.model
         self._state = _Climb(
             evaluator.call.handle, evaluator.controls.point, evaluator.gradient, evaluator.controls.modes,
-            space.colours, np.zeros(3), *np.zeros((4, space.size)), *np.zeros((2, _MEMORY, space.size)),
+            model.colours, np.zeros(3), *np.zeros((4, model.size)), *np.zeros((2, _MEMORY, model.size)),
             *np.zeros((2, _MEMORY)),
         )  # fmt: skip
         self._call = _climb.bind(self._state)

@@ -21,4 +21,4 @@ def fit_em(job: Job, known: Sequence[np.ndarray] = ()) -> Draws:
         None if known else find_rival(job, [(mode.merit, mode.point) for mode in modes]),
         max_log_likelihood=float(job.density.evaluator(job.cores).log_likelihood(point)),
     )
-    return Draws("em", order_by_share(job.space, point[None])[None], history=history)
+    return Draws("em", order_by_share(job.model, job.data.table, point[None])[None], history=history)

@@ -5,15 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from mixtab.model.batch import Batch
-from mixtab.model.density import Density
-from mixtab.model.space import Space
+from mixtab.data.dataset import Dataset
+from mixtab.engine.batch import Batch
+from mixtab.engine.density import Density
+from mixtab.model.model import Model
 from mixtab.progress import Progress
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    space: Space
+    model: Model
+    data: Dataset
     rng: np.random.Generator
     cores: int
     progress: Progress = Progress()  # noqa: RUF009
@@ -24,7 +26,7 @@ class Job:
 
     @cached_property
     def density(self) -> Density:
-        return Density(self.space, self.space.problem.table)
+        return Density(self.model, self.data.table)
 
     @cached_property
     def batch(self) -> Batch:

@@ -6,13 +6,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from mixtab.data.dataset import Dataset
 from mixtab.inference.advi import fit_advi
 from mixtab.inference.em import fit_em
 from mixtab.inference.job import Job
 from mixtab.inference.nuts import fit_nuts, rerun_if_needed
 from mixtab.inference.options import Options
 from mixtab.limits import available_cores
-from mixtab.model.space import Space
+from mixtab.model.model import Model
 from mixtab.posterior.draws import Draws, evenly
 from mixtab.posterior.posterior import Posterior
 from mixtab.progress import Progress
@@ -23,7 +24,8 @@ _maxima: WeakKeyDictionary[Draws, Draws] = WeakKeyDictionary()
 
 
 def infer(
-    space: Space,
+    model: Model,
+    data: Dataset,
     options: Options,
     progress: Progress,
     *,
@@ -44,7 +46,7 @@ def infer(
     """
     cores = options.cores or available_cores()
     rng = np.random.default_rng(options.seed)
-    job = Job(space, rng, cores, progress, tuple(memberships), short_search, options.starts)
+    job = Job(model, data, rng, cores, progress, tuple(memberships), short_search, options.starts)
     with one_blas_thread():
         if options.method == "nuts":
             draws = fit_nuts(
@@ -52,13 +54,13 @@ def infer(
             )
         else:
             draws = fit_advi(job, options.draws, options.rank) if options.method == "advi" else fit_em(job)
-    posterior = Posterior(space, draws, options.seed, cores)
+    posterior = Posterior(model, data, draws, options.seed, cores)
     return continue_sampling(posterior, progress) if reruns else posterior
 
 
 def continue_sampling(posterior: Posterior, progress: Progress) -> Posterior:
     """What `infer` would have returned with its reruns: the same object, if none is needed."""
-    job = Job(posterior.space, posterior.rng(_RERUN_STREAM), posterior.cores, progress)
+    job = Job(posterior.model, posterior.data, posterior.rng(_RERUN_STREAM), posterior.cores, progress)
     with one_blas_thread():
         draws = rerun_if_needed(job, posterior.draws)
     return posterior if draws is posterior.draws else replace(posterior, draws=draws)
@@ -72,7 +74,7 @@ def maximum_likelihood(posterior: Posterior) -> Draws:
     if draws not in _maxima:
         known = [draws.flat.mean(0), *draws.flat[evenly(len(draws.flat), 4)]]
         with one_blas_thread():
-            _maxima[draws] = fit_em(Job(posterior.space, posterior.rng(0), posterior.cores), known)
+            _maxima[draws] = fit_em(Job(posterior.model, posterior.data, posterior.rng(0), posterior.cores), known)
     return _maxima[draws]
 
 

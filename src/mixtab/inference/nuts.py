@@ -30,7 +30,7 @@ def fit_nuts(job: Job, draws: int, chains: int, tune: int, target_accept: float)
     """The search and the first run. `rerun_if_needed` does the rest."""
     modes, search = Search(job).run()
     peaks = weigh(job, modes)
-    settings = Settings(draws, tune, target_accept, _MAX_DEPTH, thin=1 + (job.space.size > _MANY_PARAMETERS))
+    settings = Settings(draws, tune, target_accept, _MAX_DEPTH, thin=1 + (job.model.size > _MANY_PARAMETERS))
     result = _run(job, "first", _spread_over(peaks, chains), settings, job.progress.part(0.3, 0.9), History(search))
     return _with_peaks(job, result, peaks)
 
@@ -82,7 +82,7 @@ def _longer(job: Job, result: Draws, settings: Settings) -> Settings:
     # R-hat exceeds 1 by about chains / ESS, so both fall in proportion to the length of the run.
     shortfall = max(MIN_ESS / result.mixing.least_ess, (result.mixing.worst_rhat - 1) / (MAX_RHAT - 1))
     # Up to 4 times as long, or 12 where a run takes only a moment.
-    work = statistics["n_steps"].sum() * (len(job.density.table) + 2 * job.space.size)
+    work = statistics["n_steps"].sum() * (len(job.density.table) + 2 * job.model.size)
     diverges = statistics["diverging"].mean() > MAX_DIVERGENT
     return replace(
         settings,
@@ -110,10 +110,16 @@ def _run(
     chains = sample(job, whitenings, settings, progress)
     points, statistics = chains.after(earlier) if earlier else chains
     progress(1, "matching clusters across draws")
-    space, mixing, failure = job.space, None, None
+    model, mixing, failure = job.model, None, None
     try:
-        flat = order_by_share(space, relabel(space, points.reshape(-1, space.size), whitenings[0].centre, job.cores))
-        mixing = measure_mixing(side_by_side(quantities(space, space.constrain(flat)), len(whitenings)), job.cores)
+        flat = order_by_share(
+            model,
+            job.data.table,
+            relabel(model, job.data.table, points.reshape(-1, model.size), whitenings[0].centre, job.cores),
+        )
+        mixing = measure_mixing(
+            side_by_side(quantities(model, job.data.table, model.constrain(flat)), len(whitenings)), job.cores
+        )
         points = flat.reshape(points.shape)
     except Exception as error:  # the draws may have taken long, and are worth having as they are
         failure = repr(error)
@@ -137,7 +143,11 @@ def _has_converged(result: Draws, max_rhat: float = MAX_RHAT) -> bool:
 
 
 def _has_redundant_clusters(job: Job, result: Draws) -> bool:
-    space, points = job.space, result.flat[evenly(len(result.flat), 400)]
+    model, points = job.model, result.flat[evenly(len(result.flat), 400)]
     table = job.density.table.sample(_ROWS_TO_JUDGE, job.rng)
-    shares = mean_shares(space, space.constrain(points, shares_only=True))
-    return bool(find_spares(space, shares, mean_membership(space, table, points, job.cores), table.weights))
+    shares = mean_shares(model, table, model.constrain(points, shares_only=True))
+    return bool(
+        find_spares(
+            model, job.data.n_observations, shares, mean_membership(model, table, points, job.cores), table.unit_weights
+        )
+    )

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mixtab.errors import SchemaError, did_you_mean
+from mixtab.data.dataset import Dataset
+from mixtab.errors import DataError, SchemaError, did_you_mean
 from mixtab.limits import MAX_FULL_RANK, MAX_STORED_DRAWS
-from mixtab.model.space import Space
+from mixtab.model.model import Model
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,19 @@ class Options:
             return replace(self, seed=int(np.random.default_rng(self.seed).integers(2**62)))
         return replace(self, seed=require_whole("seed", self.seed, 0))
 
-    def require_room(self, space: Space) -> None:
-        stored = {"nuts": self.chains * self.draws, "advi": self.draws, "em": 1}[self.method] * space.size
+    def require_room(self, model: Model, data: Dataset) -> None:
+        if (count := max(data.n_observations, len(data.table.first_rows))) < model.k:
+            what = "units" if model.encoding.unit else "rows"
+            raise DataError(f"The table has {count:g} {what} with values, fewer than k={model.k}. Use a smaller k.")
+        stored = {"nuts": self.chains * self.draws, "advi": self.draws, "em": 1}[self.method] * model.size
         if stored > MAX_STORED_DRAWS:
             raise SchemaError(
-                f"The draws of {space.size:,} parameters would be {stored:,} numbers; the limit is "
+                f"The draws of {model.size:,} parameters would be {stored:,} numbers; the limit is "
                 f"{MAX_STORED_DRAWS:,}. Take fewer draws or chains, or use method='em'."
             )
-        if self.method == "advi" and self.rank == "full" and space.size > MAX_FULL_RANK:
+        if self.method == "advi" and self.rank == "full" and model.size > MAX_FULL_RANK:
             raise SchemaError(
-                f"Full-rank ADVI takes up to {MAX_FULL_RANK:,} parameters, not {space.size:,}; use rank='auto'."
+                f"Full-rank ADVI takes up to {MAX_FULL_RANK:,} parameters, not {model.size:,}; use rank='auto'."
             )
 
 

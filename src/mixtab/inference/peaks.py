@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mixtab.engine.density import predict
 from mixtab.inference.climb import Mode
 from mixtab.inference.job import Job
 from mixtab.inference.whitening import Whitening
-from mixtab.model.density import predict
 from mixtab.posterior.draws import evenly
 from mixtab.posterior.history import Rival
 from mixtab.posterior.membership import disagreement
@@ -58,7 +58,7 @@ def find_rival(job: Job, ranked: Sequence[tuple[float, np.ndarray]], draws: np.n
     table = job.density.table.sample(_ROWS_TO_COMPARE, np.random.default_rng(0))
 
     def memberships(points: np.ndarray) -> np.ndarray:
-        parts = predict(job.space, table, points, lambda p, _: p.membership, 1, each_draw=True, log_likelihood=False)
+        parts = predict(job.model, table, points, lambda p, _: p.membership, 1, each_draw=True, log_likelihood=False)
         return np.concatenate(parts, axis=1)
 
     at_modes = memberships(points)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from mixtab.engine.density import Density
 from mixtab.errors import DataError
 from mixtab.inference.climb import SAME_HEIGHT, Climber, Mode
 from mixtab.inference.job import Job
 from mixtab.inference.spurious import discount_spurious
 from mixtab.inference.starts import Start, Starts, has_dependence
-from mixtab.model.density import Density
 from mixtab.posterior.history import SearchRun
 from mixtab.threads import thread_map
 
@@ -64,9 +64,9 @@ class Search:
     """Finds modes of the log-likelihood plus `prior_weight` times the log-prior."""
 
     def __init__(self, job: Job, prior_weight: float = 1.0) -> None:
-        self._job, self._k, self._prior_weight = job, job.space.k, prior_weight
+        self._job, self._k, self._prior_weight = job, job.model.k, prior_weight
         self._rng, self._local = np.random.default_rng(job.search_seed), threading.local()
-        self._dependent, self._origin = has_dependence(job.space), np.zeros(job.space.size)
+        self._dependent, self._origin = has_dependence(job.model), np.zeros(job.model.size)
         self._climbs = self._starts = 0
         self._starts_at_best, self._spurious = 1, (0.0, "")
 
@@ -90,8 +90,8 @@ class Search:
         points = [*known[:6], *self.points_from(job.memberships)]
         for stage, rows in enumerate(_SAMPLE_ROWS):
             table = job.density.table.sample(max(rows, 400 * self._k), self._rng)
-            density = job.density if table is job.density.table else Density(job.space, table)
-            starts, modes = Starts(job.space, table), self.finish(density, points)
+            density = job.density if table is job.density.table else Density(job.model, table)
+            starts, modes = Starts(job.model, table), self.finish(density, points)
             if stage == 0:
                 modes = self._explore(density, starts, modes, is_short)
             else:
@@ -104,7 +104,7 @@ class Search:
     def _explore(self, density: Density, starts: Starts, given: list[Mode], is_short: bool) -> list[Mode]:
         """Search from fresh starts, and again from others if that is cheap and the best mode was reached only once."""
         count = self._job.starts or (8 if is_short else min(12 + 6 * self._k, 72))
-        work = (len(density.table) + 4 * density.space.size * self._dependent) * density.space.size
+        work = (len(density.table) + 4 * density.model.size * self._dependent) * density.model.size
         attempts = 1 if is_short else _REPEATED_WORK // work
         modes: list[Mode] = []
         reached: list[Mode] = []  # by starts that owe nothing to each other

@@ -10,10 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from mixtab.engine.density import Evaluator
 from mixtab.families.supports import SUPPORTS
 from mixtab.inference.climb import Mode
-from mixtab.model.density import Evaluator
-from mixtab.model.space import Space, Variable
+from mixtab.model.model import Model
+from mixtab.model.variables import Variable
 
 _ROWS_PER_PARAMETER = 6  # a cluster with fewer values than this for each parameter of a column is tiny
 _OUTLIERS = (0.5, 2.5)  # rows; a cluster with fewer is empty, which the diagnostics report
@@ -22,11 +23,11 @@ _LAST_RESORT = 1e9  # a discount that ranks a mode below all others
 
 def discount_spurious(evaluator: Evaluator, modes: Sequence[Mode]) -> list[Mode]:
     """The modes, each with the part of its height that it owes to tiny or collapsed clusters."""
-    space = evaluator.density.space
-    if not modes or space.k == 1 or all(column.levels for column in space.encoding.columns):
+    model = evaluator.density.model
+    if not modes or model.k == 1 or all(column.levels for column in model.encoding.columns):
         return list(modes)
-    values = space.constrain(np.array([mode.point for mode in modes]))
-    spreads = _spreads(space)
+    values = model.constrain(np.array([mode.point for mode in modes]))
+    spreads = _spreads(model)
     collapsed = [_is_collapsed(variable, values[variable.name]) for _, variable, _ in spreads]
     return [
         _discounted(evaluator, mode, spreads, [each[position] for each in collapsed])
@@ -34,11 +35,11 @@ def discount_spurious(evaluator: Evaluator, modes: Sequence[Mode]) -> list[Mode]
     ]
 
 
-def _spreads(space: Space) -> list[tuple[str, Variable, float]]:
+def _spreads(model: Model) -> list[tuple[str, Variable, float]]:
     """The parameters that can narrow a density, each with its column and the rows that it takes to estimate."""
     found = []
-    for column in space.encoding.columns:
-        own = [v for v in space.by_column[column.name].values() if v.parameter.clusters == "each"]
+    for column in model.encoding.columns:
+        own = [v for v in model.by_column[column.name].values() if v.parameter.clusters == "each"]
         rows = _ROWS_PER_PARAMETER * sum(np.prod(v.free_shape[1:]) for v in own) / len(column.sources)
         limited = [v for v in own if np.isfinite(v.parameter.floor).any() or np.isfinite(v.parameter.ceiling).any()]
         found += [
@@ -61,7 +62,7 @@ def _is_collapsed(variable: Variable, values: np.ndarray) -> np.ndarray:
 def _discounted(
     evaluator: Evaluator, mode: Mode, spreads: list[tuple[str, Variable, float]], collapsed: list[np.ndarray]
 ) -> Mode:
-    sizes, n_known = mode.sizes, len(evaluator.density.space.encoding.known_clusters)
+    sizes, n_known = mode.sizes, len(evaluator.density.model.encoding.known_clusters)
     small, occupied = sizes < sizes.mean() / 2, sizes > _OUTLIERS[0]
     if (small & occupied & (sizes < _OUTLIERS[1]))[n_known:].any():
         return replace(mode, discount=_LAST_RESORT, doubt="a cluster of one or two rows")

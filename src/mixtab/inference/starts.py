@@ -10,7 +10,7 @@ from numpy.random import Generator
 from mixtab.data.embedding import embed, measurements
 from mixtab.data.table import Table
 from mixtab.inference import directions
-from mixtab.model.space import Space
+from mixtab.model.model import Model
 
 type Start = Callable[[Generator], np.ndarray]
 type Projection = Callable[[np.ndarray, Generator], np.ndarray]
@@ -19,8 +19,8 @@ type Projection = Callable[[np.ndarray, Generator], np.ndarray]
 class Starts:
     """Every start is a (row, cluster) array, in which rows with known labels keep them."""
 
-    def __init__(self, space: Space, table: Table) -> None:
-        self._points, self._weights, self._k = embed(space.encoding, table), table.weights, space.k
+    def __init__(self, model: Model, table: Table) -> None:
+        self._points, self._weights, self._k = embed(model.encoding, table), table.weights, model.k
         self._norms = np.einsum("ij,ij->i", self._points, self._points)
         self._labelled = np.flatnonzero(~np.isnan(table.labels))
         self._labels = table.labels[self._labelled].astype(int)
@@ -28,7 +28,7 @@ class Starts:
         self._column: Projection = partial(directions.single_column, self._points)
         # Where a model allows for correlation, the widest direction is often one that all clusters share.
         self._hidden: list[Projection] = []
-        if has_dependence(space) and (numbers := measurements(space.encoding, table)).shape[1] > 1:
+        if has_dependence(model) and (numbers := measurements(model.encoding, table)).shape[1] > 1:
             self._numbers = numbers
             self._hidden = [partial(directions.least_normal, numbers), partial(directions.component, numbers)]
 
@@ -125,6 +125,8 @@ def _pick(rng: Generator, weights: np.ndarray) -> int:
     return int(np.searchsorted(cumulative, rng.random() * cumulative[-1]))
 
 
-def has_dependence(space: Space) -> bool:
+def has_dependence(model: Model) -> bool:
     """Whether the model lets columns be correlated within a cluster."""
-    return any(c.family.is_vector and c.family.support == "real" for c in space.encoding.columns)
+    return model.has_dependence or any(
+        c.family.is_vector and c.family.support == "real" for c in model.encoding.columns
+    )

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixtab.engine.density import Evaluator
+from mixtab.engine.kernel import FROZEN
 from mixtab.inference.climb import Climber
 from mixtab.inference.job import Job
-from mixtab.model.density import Evaluator
-from mixtab.model.kernel import FROZEN
 from mixtab.native.routines import Call, Floats, Floats2, Ints, Routine, helper, run, unpack
 
 _FULL_HESSIAN = 600  # parameters; beyond this only the most extreme directions are found
@@ -97,7 +97,7 @@ class Whitening:
 
 def _skews(evaluator: Evaluator, point: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """A third of each coordinate's third derivative, with memberships held: the bend that cancels it."""
-    colours, third = evaluator.density.space.colours, np.zeros_like(point)
+    colours, third = evaluator.density.model.colours, np.zeros_like(point)
     at_centre = evaluator(point)[1]
     evaluator.controls.modes[0] = FROZEN
     for colour in np.unique(colours):

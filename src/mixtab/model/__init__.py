@@ -1,1 +1,1 @@
-"""The mixture as a PyMC model, and as a compiled density. Both derive from the families."""
+"""The mixture, stated once and apart from any table. The PyMC model, the engine and simulation derive from it."""

@@ -1,97 +1,61 @@
-"""Gathers the terms of rows' cluster scores, and lays them out in the form that the kernel runs fastest."""
+"""What a back end offers the model's parts, so that each states its formulas once."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
 
-import numpy as np
-import pandas as pd
+from mixtab.families import Family
 
-from mixtab.model.kernel import TILE
-from mixtab.native.lanes import LANES
-from mixtab.native.machine import ADD, MULTIPLY
-from mixtab.native.tape import ZERO, Tape, Traced, Value
-
-_FEW_VALUES = 8  # a statistic with no more values than this is cheaper as part of a lookup
-_LARGEST_JOINT = 512  # a joint lookup of more entries falls out of the fastest cache
-_ENTRY_COST = 8  # of one cluster's entry in a joint lookup, in units of looking up one row
+type Array = Any  # numbers, or a back end's stand-in for numbers that depend on the parameters
+type Arrays = Mapping[str, Array]
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The read-only part of `kernel.Rows`, with the tape's slot for each factor."""
+class Scores(Protocol):
+    """Adds up each row's score for each cluster: the log-probability of the cluster and of the row's values in it.
 
-    statistics: np.ndarray  # tile, statistic, row in tile
-    codes: np.ndarray  # tile, lookup, row in tile
-    weights: np.ndarray
-    slots: np.ndarray  # factor, lane
-    offsets: np.ndarray  # by row: what all clusters' scores have in common
+    A formula is a hashable function of PyTensor tensors that treats each row alone. It gets each array of `data`
+    with an axis of length 1 after the rows, and its parameters with the clusters first.
+    """
+
+    k: int
+    xp: Any  # numpy or pytensor.tensor, for whatever depends on the table alone
+
+    def apply(self, formula: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+        """The formula's result on arrays as they are."""
+
+    def add(self, formula: Callable[..., Any], where: Array, data: Arrays, parameters: Arrays) -> None:
+        """Add formula(**data, **parameters), of shape (row, cluster), in the rows that `where` marks."""
+
+    def add_terms(self, formula: Callable[..., Any], where: Array, data: Arrays, parameters: Arrays) -> None:
+        """The same for a formula that returns pairs of a statistic and a factor, to be multiplied and added up."""
+
+    def add_family(self, family: Family, values: Array, parameters: Arrays) -> None:
+        """Add a family's plain log-density wherever the column is not missing."""
+
+    def add_at(self, rows: Array, scores: Array) -> None:
+        """Add an array of shape (row, cluster) in the rows at these positions."""
+
+    def normalise(self) -> None:
+        """Turn the terms added so far, which are log odds, into log-probabilities."""
+
+    def positions(self, where: Array) -> Array | None:
+        """The rows that are marked; None if there are known to be none."""
+
+    def take(self, array: Array, index: Any) -> Array: ...
+
+    def put(self, array: Array, rows: Array, new: Array) -> Array:
+        """A copy with other entries in these rows."""
 
 
-class Scores:
-    def __init__(self, tape: Tape, weights: np.ndarray, k: int) -> None:
-        self._tape, self._weights, self._k = tape, weights, k
-        self._statistics: list[np.ndarray] = []
-        self._factors: list[np.ndarray] = []
-        self._lookups: list[tuple[np.ndarray, np.ndarray]] = []
-        self._offsets = np.zeros(len(weights))
+class Rows(Protocol):
+    """A `Table`, or the like with tensors for its arrays."""
 
-    def add_product(self, statistic: np.ndarray, factor: Value) -> None:
-        """Add statistic[row] x factor[cluster]."""
-        if not isinstance(factor, Traced) and np.ptp(factor) == 0:
-            self._offsets += statistic * np.ravel(factor)[0]
-            return
-        slots = np.broadcast_to(self._tape.slots(factor), self._k)
-        if len(set(statistic[:: len(statistic) // 64 + 1].tolist())) <= _FEW_VALUES:
-            codes, values = pd.factorize(statistic)
-            if len(values) <= _FEW_VALUES:
-                self.add_lookup(codes, self._tape.apply(MULTIPLY, values[:, None], Traced(slots)))
-                return
-        self._statistics.append(statistic)
-        self._factors.append(slots)
-
-    def add_lookup(self, codes: np.ndarray, table: Value) -> None:
-        """Add table[codes[row], cluster], or nothing where the code is -1."""
-        slots = self._tape.slots(table)
-        slots = np.broadcast_to(slots, (len(slots), self._k))
-        if (absent := codes < 0).any():
-            codes, slots = np.where(absent, len(slots), codes), np.vstack([slots, np.full(self._k, ZERO, np.int32)])
-        if (slots != ZERO).any():
-            self._lookups.append((codes, slots))
-
-    def layout(self) -> Layout:
-        lookups, width = self._joined_lookups(), -(-self._k // LANES) * LANES
-        tables = [np.array(self._factors, np.int32).reshape(-1, self._k), *(slots for _, slots in lookups)]
-        starts = np.cumsum([len(table) for table in tables])
-        return Layout(
-            self._tiled(self._statistics, np.float64),
-            self._tiled(
-                [(codes + start) * width for (codes, _), start in zip(lookups, starts, strict=False)], np.uint32
-            ),
-            self._tiled([self._weights], np.float64).ravel(),
-            np.pad(np.vstack(tables), ((0, int(not starts[-1])), (0, width - self._k)), constant_values=ZERO),
-            self._offsets,
-        )
-
-    def _joined_lookups(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Small lookups joined into one over the combinations that occur: six binary columns cost as one."""
-        work_by_row = len(self._weights) * -(-self._k // LANES)
-        largest = max(min(work_by_row // (_ENTRY_COST * self._k), _LARGEST_JOINT), 1)
-        joined: list[tuple[np.ndarray, np.ndarray]] = []
-        for codes, slots in sorted(self._lookups, key=lambda lookup: len(lookup[1])):
-            if joined and len(slots) <= largest:
-                earlier_codes, earlier = joined[-1]
-                joint_codes, pairs = pd.factorize(earlier_codes * len(slots) + codes)
-                if len(pairs) <= largest:
-                    table = self._tape.apply(
-                        ADD, Traced(earlier[pairs // len(slots)]), Traced(slots[pairs % len(slots)])
-                    )
-                    joined[-1] = joint_codes, table.slots
-                    continue
-            joined.append((codes, slots))
-        return joined
-
-    def _tiled(self, columns: list[np.ndarray], dtype: type) -> np.ndarray:
-        n_rows = len(self._weights)
-        padded: np.ndarray = np.zeros((len(columns), -(-n_rows // TILE) * TILE), dtype)
-        for row, column in zip(padded, columns, strict=True):
-            row[:n_rows] = column
-        return np.ascontiguousarray(padded.reshape(len(columns), padded.shape[1] // TILE, TILE).transpose(1, 0, 2))
+    @property
+    def values(self) -> Arrays: ...
+    @property
+    def inputs(self) -> Arrays: ...
+    @property
+    def wild(self) -> Arrays: ...
+    @property
+    def labels(self) -> Array: ...
+    @property
+    def starts_unit(self) -> Array: ...

@@ -29,7 +29,7 @@ def fit_findings(fit: FitResult) -> Iterator[Block]:
 
 
 def headline(fit: FitResult) -> str:
-    encoding = fit.posterior.space.encoding
+    encoding = fit.posterior.model.encoding
     rows = counted(len(fit.frame), "row") + (f" (total weight {fit.n_observations:,.0f})" if encoding.weights else "")
     columns = counted(sum(len(column.modelled) for column in encoding.columns), "column")
     return f"{counted(fit.k, 'cluster')} in {rows} and {columns}"

@@ -19,11 +19,11 @@ _RARER_LEVEL = 0.7  # what a cluster's rows are says more than what they are not
 def contrasts(fit: FitResult) -> pd.DataFrame:
     """The tidy profiles, with each cluster's `position` and its `effect`: its distance from all rows, in sds."""
     posterior = fit.posterior
-    points, table = posterior.draws.points, posterior.space.problem.table
+    points, table = posterior.draws.points, posterior.data.table
     if (step := points.size // _MOST_NUMBERS) > 1:
         posterior = replace(posterior, draws=replace(posterior.draws, points=points[:, ::step]))
     found = profile_table(posterior, fit.clusters, 0.9)
-    columns = {column.name: column for column in posterior.space.encoding.columns}
+    columns = {column.name: column for column in posterior.model.encoding.columns}
     spreads = [_spreads(column, table.values[name], table.weights) for name, column in columns.items()]
     found["spread"] = np.concatenate(spreads).repeat(fit.k)
     found["position"] = np.arange(len(found)) % fit.k

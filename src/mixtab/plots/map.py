@@ -23,7 +23,7 @@ _VALUES = 1_000_000  # rows x columns
 def plot_map(fit: FitResult, compare: str | None) -> Page:
     if compare is not None and not (isinstance(compare, str) and compare == "kmeans"):
         raise SchemaError(f"compare={compare!r} must be 'kmeans' or None.{did_you_mean(compare, ['kmeans'])}")
-    encoding = fit.posterior.space.encoding
+    encoding = fit.posterior.model.encoding
     rows = sample_rows(fit.posterior, int(np.clip(_VALUES // len(encoding.columns), 1_000, 5_000)))
     membership, points = fit.posterior.membership[rows.places], embed(encoding, rows.table).astype(float)
     clusters, unsure = membership.argmax(1), membership.max(1) < _SURE

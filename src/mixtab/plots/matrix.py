@@ -23,7 +23,7 @@ _HEIGHT = 5.6
 
 @styled
 def plot_matrix(fit: FitResult) -> Page:
-    rows, columns = sample_rows(fit.posterior, _MOST_ROWS), fit.posterior.space.encoding.columns
+    rows, columns = sample_rows(fit.posterior, _MOST_ROWS), fit.posterior.model.encoding.columns
     membership = fit.posterior.membership[rows.places]
     order = np.lexsort((-membership.max(1).round(2), membership.argmax(1)))
     parts = [_shades(column, rows.table.values[column.name]) for column in columns]

@@ -28,7 +28,7 @@ _OBSERVED, _BAND = "#cfcdc8", ("#1f8fff", 0.38)
 @styled
 def plot_ppc(fit: FitResult, columns: Iterable[str] | None, top: int) -> Page:
     posterior, checks = fit.posterior, fit.check()
-    blocks = {c.name: [source.name for source in c.modelled] for c in posterior.space.encoding.columns}
+    blocks = {c.name: [source.name for source in c.modelled] for c in posterior.model.encoding.columns}
     ranked = checks.columns["column"].unique().tolist()
     names, cut = choose(columns, top, ranked, blocks, "that fit worst")
     rows = sample_rows(posterior, int(np.clip(_VALUES // len(ranked), 500, 5_000)))
@@ -86,8 +86,8 @@ def _with_replicates(posterior: Posterior, table: Table, names: set[str]) -> Ite
     """For each of these columns, the observed values and then each replicate's, in the rows where it was observed."""
     draws = np.arange(_REPLICATES) * len(posterior.draws.flat) // _REPLICATES
     values = {name: array[draws] for name, array in posterior.values.items()}
-    drawn = replicate(posterior.space, values, table, posterior.rng(20))
-    for column in posterior.space.encoding.columns:
+    drawn = replicate(posterior.model, values, table, posterior.data.table, posterior.rng(20))
+    for column in posterior.model.encoding.columns:
         cells = column.cells(table.values[column.name]), column.cells(drawn[column.name])
         for source, observed, replicated in zip(column.modelled, *cells, strict=False):
             if source.name in names:

@@ -33,7 +33,7 @@ class _Line:
 
 @styled
 def plot_profiles(fit: FitResult, columns: Iterable[str] | None, top: int) -> Page:
-    by_name = {column.name: column for column in fit.posterior.space.encoding.columns}
+    by_name = {column.name: column for column in fit.posterior.model.encoding.columns}
     blocks = {source.name: [name] for name, column in by_name.items() for source in column.modelled}
     names, cut = choose(columns, top, fit.importance().index.tolist(), blocks, "that separate most")
     profiles, table = fit.profiles(tidy=True).groupby("column"), sample_rows(fit.posterior, 5_000).table

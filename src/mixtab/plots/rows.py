@@ -18,8 +18,8 @@ class RowSample:
 
 
 def sample_rows(posterior: Posterior, most: int) -> RowSample:
-    problem = posterior.space.problem
-    weights = problem.row_weights * problem.informative[problem.places]
+    data = posterior.data
+    weights = data.row_weights * data.informative[data.places]
     positions = np.flatnonzero(weights)
     total, note = len(positions), ""
     if np.ptp(weights[positions]) > 0 or weights.max() > 1:
@@ -29,4 +29,4 @@ def sample_rows(posterior: Posterior, most: int) -> RowSample:
     elif total > most:
         positions = np.sort(np.random.default_rng(0).choice(positions, most, replace=False))
         note = f"Uses a random {most:,} of the {total:,} rows."
-    return RowSample(replace(problem.rows(positions), weights=np.ones(len(positions))), problem.places[positions], note)
+    return RowSample(replace(data.rows(positions), weights=np.ones(len(positions))), data.places[positions], note)

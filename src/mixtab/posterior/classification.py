@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr, softmax
 
-from mixtab.data.embedding import embed
+from mixtab.data.embedding import embed, mid_ranks
 from mixtab.data.table import is_missing
-from mixtab.model.formulas import column_log_density
+from mixtab.model.columns import ColumnPart
 from mixtab.posterior.posterior import Posterior
 
 _IMPORTANCE_ROWS = 5_000
@@ -58,34 +58,50 @@ def classification(posterior: Posterior, names: pd.Index) -> Classification:
 
 def importance(posterior: Posterior) -> pd.Series:
     """The share of the uncertainty about a row's cluster that each column alone removes."""
-    space, shares = posterior.space, posterior.shares
-    table = space.problem.table.sample(_IMPORTANCE_ROWS, posterior.rng(1))
-    means = {name: values.mean(0) for name, values in posterior.values.items()}
+    model, shares = posterior.model, posterior.shares
+    table = posterior.data.table.sample(_IMPORTANCE_ROWS, posterior.rng(1))
+    means = {name: values.mean(0, keepdims=True) for name, values in posterior.values.items()}
+    membership = posterior.membership_of(table) if model.has_dependence else None
     found = dict.fromkeys(table.values, 0.0)
-    for column in space.encoding.columns:
-        if space.k > 1 and (seen := ~is_missing(table.values[column.name])).any():
-            scores = column_log_density(space, column, means, table.values[column.name][seen])
-            alone, weights = softmax(scores + np.log(shares), axis=1), table.weights[seen] / table.weights[seen].sum()
+    for name, part in model.columns.items():
+        if model.k > 1 and (seen := ~is_missing(table.values[name])).any():
+            values, weights = table.values[name][seen], table.weights[seen] / table.weights[seen].sum()
+            if part.parents and membership is not None:  # its density given the cluster alone has no formula
+                alone, free = _mean_within_bins(part, values, weights, membership[seen])
+            else:
+                scores = part.log_density(values, {key: v[0] for key, v in model.parameters_of(name, means).items()})
+                alone = softmax(scores + np.log(shares), axis=1)
+                free = sum(v.span.stop - v.span.start for v in model.by_column[name].values()) / model.k
             before = entr(weights @ alone).sum()
             # Fitted parameters make even noise look informative, by about half a log unit each.
-            free = sum(v.span.stop - v.span.start for v in space.by_column[column.name].values())
-            chance = free * (space.k - 1) / space.k / (2 * space.problem.n_observations)
+            chance = free * (model.k - 1) / (2 * posterior.data.n_observations)
             removed = max(before - weights @ entr(alone).sum(1) - chance, 0)
-            found[column.name] = removed / max(before, entr(shares).sum())
+            found[name] = removed / max(before, entr(shares).sum())
     return pd.Series(found, name="importance").rename_axis("column").sort_values(ascending=False, kind="stable")
+
+
+def _mean_within_bins(
+    part: ColumnPart, values: np.ndarray, weights: np.ndarray, membership: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """For each row, the mean membership of the rows with a like value; and the number of bins less one."""
+    features = values if part.column.levels else np.nan_to_num(part.family.features(values, ()))
+    count = np.clip(len(values) ** 0.5 // 1, 2, 24)
+    bins = pd.factorize(features if part.column.levels else (mid_ranks(features) * count).astype(int))[0]
+    totals = np.array([np.bincount(bins, weights * column) for column in membership.T]).T
+    return (totals / totals.sum(1, keepdims=True))[bins], len(totals) - 1
 
 
 def exemplars(posterior: Posterior, n: int) -> tuple[np.ndarray, np.ndarray]:
     """Positions and clusters of each cluster's most typical rows: sure members, complete, and near its centre."""
-    problem, rng = posterior.space.problem, posterior.rng(2)
-    membership = posterior.membership[problem.places]
-    assigned = np.where(problem.informative[problem.places], membership.argmax(1), -1)
-    each = _EXEMPLAR_ROWS // posterior.space.k + n
+    data, rng = posterior.data, posterior.rng(2)
+    membership = posterior.membership[data.places]
+    assigned = np.where(data.informative[data.places], membership.argmax(1), -1)
+    each = _EXEMPLAR_ROWS // posterior.model.k + n
     pool = np.sort(
-        np.concatenate([rng.permutation(np.flatnonzero(assigned == c))[:each] for c in range(posterior.space.k)])
+        np.concatenate([rng.permutation(np.flatnonzero(assigned == c))[:each] for c in range(posterior.model.k)])
     )
-    table = problem.rows(pool)
-    points = embed(problem.encoding, table)
+    table = data.rows(pool)
+    points = embed(posterior.model.encoding, table)
     n_missing = np.isnan(np.column_stack(list(table.values.values()))).sum(1)
     chosen = []
     for cluster in np.unique(assigned[pool]):

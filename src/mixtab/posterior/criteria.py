@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 from arviz_stats.utils import ELPDData, ELPDDataLOO
 
+from mixtab.data.dataset import Dataset
 from mixtab.data.table import Table
-from mixtab.model.density import predict
-from mixtab.model.problem import Problem
-from mixtab.model.shard import Prediction
-from mixtab.model.space import Space
+from mixtab.engine.density import predict
+from mixtab.engine.shard import Prediction
+from mixtab.model.model import Model
 from mixtab.posterior.psis import smooth_log_weights
 
 _UNRELIABLE_PENALTY = 0.4  # of one row, in WAIC (Vehtari, Gelman and Gabry, 2017)
@@ -68,7 +68,7 @@ class Pointwise:
     def _error_of(self, terms: np.ndarray) -> float:
         return float(np.sqrt(self.weights @ (terms - np.average(terms, weights=self.weights)) ** 2))
 
-    def for_arviz(self, problem: Problem) -> ELPDData:
+    def for_arviz(self, data: Dataset) -> ELPDData:
         def by_row(values: np.ndarray, name: str) -> xr.DataArray:
             return xr.DataArray(values, {"row": np.arange(len(values))}, "row", name=name)
 
@@ -77,14 +77,14 @@ class Pointwise:
             "se": self.standard_error(),
             "p": self.effective_parameters,
             "n_samples": self.n_draws,
-            "n_data_points": round(problem.row_weights.sum()),
+            "n_data_points": round(data.row_weights.sum()),
             "scale": "log",
             "good_k": self.good_k,
-            "elpd_i": by_row(self.elpd[problem.places] * problem.row_weights, "elpd_i"),
+            "elpd_i": by_row(self.elpd[data.places] * data.row_weights, "elpd_i"),
         }
         if self.pareto_k is None:
             return ELPDDataWAIC(**common, warning=bool(self.weights @ (self.penalty > _UNRELIABLE_PENALTY)))
-        pareto_k = by_row(self.pareto_k[problem.places], "pareto_k")
+        pareto_k = by_row(self.pareto_k[data.places], "pareto_k")
         warning = self.count_k_above(self.good_k) > 0
         return ELPDDataLOO(**common, warning=warning, pareto_k=pareto_k, approx_posterior=self.corrected)
 
@@ -104,7 +104,7 @@ def log_mean_exp(values: np.ndarray, axis: int = 0) -> np.ndarray:
 
 
 def pointwise(
-    space: Space,
+    model: Model,
     table: Table,
     weights: np.ndarray,
     points: np.ndarray,
@@ -127,7 +127,7 @@ def pointwise(
         by_row, step = prediction.log_likelihood.T, max(_IN_CACHE // len(points), 1)
         return np.hstack([terms(by_row[start : start + step].copy()) for start in range(0, len(by_row), step)])
 
-    density, variance, *loo = np.hstack(predict(space, table, points, keep, cores))
+    density, variance, *loo = np.hstack(predict(model, table, points, keep, cores))
     found = [Pointwise(density - variance, variance, weights, len(points))]
     if with_loo:
         found.append(Pointwise(loo[0], density - loo[0], weights, len(points), loo[1], correction is not None))

@@ -13,13 +13,14 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import betaincinv
 
-from mixtab.data.encoding import Problems, describe_source, read_weights
+from mixtab.data.encoding import Problems, describe_source
 from mixtab.data.frames import locate_columns
 from mixtab.data.sources import Source, wholly_missing
 from mixtab.data.table import Table
+from mixtab.data.weights import read_weights, scale_weights
+from mixtab.engine.density import predict
+from mixtab.engine.shard import Prediction
 from mixtab.errors import DataError
-from mixtab.model.density import predict
-from mixtab.model.shard import Prediction
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.tables import interval
 from mixtab.threads import one_blas_thread
@@ -61,7 +62,7 @@ def describe(
     if not columns or not len(frame):
         raise DataError("There is nothing to describe. Give a table with rows, and name at least one of its columns.")
     frame, table = rows_with_outcomes(posterior, frame, fitted, columns)
-    encoding = posterior.space.encoding
+    encoding = posterior.model.encoding
     sources = (*(source for column in encoding.columns for source in column.modelled), *encoding.covariates)
     used = [source.name for source in (*sources, encoding.labels) if source]
     used += [str(series.name) for series in locate_columns(frame, used, allow_absent=True).values()]
@@ -90,15 +91,18 @@ def rows_with_outcomes(
     posterior: Posterior, frame: pd.DataFrame, fitted: pd.DataFrame, columns: Iterable[str]
 ) -> tuple[pd.DataFrame, Table]:
     """The frame, and the clustered cells of the same rows in the same order: its own, or else the fitted ones."""
-    encoding = posterior.space.encoding
+    encoding = posterior.model.encoding
     modelled = [source.name for column in encoding.columns for source in column.modelled]
     if frame is fitted:
-        return frame, posterior.space.problem.rows()
+        return frame, posterior.data.rows()
     if not locate_columns(frame, modelled, allow_absent=True):
-        return _in_fitted_order(frame, fitted, columns), posterior.space.problem.rows()
+        return _in_fitted_order(frame, fitted, columns), posterior.data.rows()
     table = encoding.read(frame)
     if encoding.weights and (found := locate_columns(frame, [encoding.weights.name], allow_absent=True)):
-        table = replace(table, weights=read_weights(encoding.weights, found[encoding.weights.name]))
+        table = replace(
+            table,
+            weights=scale_weights(read_weights(encoding.weights, found[encoding.weights.name]), encoding.weights_are),
+        )
     return frame, table
 
 
@@ -151,7 +155,7 @@ def _corrected_means(
             found.append((left, (weighted.reshape(-1, len(seen)) @ features).reshape(count + 1, len(names), -1)))
         return found
 
-    chunks = predict(posterior.space, table, points, sums, posterior.cores, each_draw=True, log_likelihood=False)
+    chunks = predict(posterior.model, table, points, sums, posterior.cores, each_draw=True, log_likelihood=False)
     frames = []
     for outcome, parts in zip(outcomes, zip(*chunks, strict=True), strict=True):
         left, right = (np.sum(side, axis=0) for side in zip(*parts, strict=True))

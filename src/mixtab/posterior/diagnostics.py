@@ -66,7 +66,7 @@ def diagnose(posterior: Posterior, names: Sequence) -> Diagnostics:
     max_rhat, min_ess, min_tail_ess = posterior.mixing.extremes if draws.method == "nuts" else (np.nan,) * 3
     divergences = int(draws.statistics.get("diverging", np.zeros(1)).sum())
     empty, twins = tuple(names[c] for c in spares.empty), tuple((names[a], names[b]) for a, b in spares.twins)
-    free = undetermined(posterior.space, posterior.space.problem.table)
+    free = undetermined(posterior.model, posterior.data.table)
     findings = [
         *([_not_identified(posterior, free)] if free else ()),
         *(_Finding(f"Cluster {name!r} is empty: no row clearly belongs to it. Use a smaller k.") for name in empty),
@@ -101,7 +101,7 @@ def diagnose(posterior: Posterior, names: Sequence) -> Diagnostics:
 
 
 def _not_identified(posterior: Posterior, free: int) -> _Finding:
-    size = posterior.space.size
+    size = posterior.model.size
     consequence = "Other values fit equally well" if posterior.draws.method == "em" else "The prior decides the rest"
     return _Finding(
         f"The model is not identified: these columns determine only {size - free} of its {size} parameters, however "
@@ -218,7 +218,7 @@ def _separation(posterior: Posterior, names: Sequence) -> Iterator[_Finding]:
 
 
 def _floors(posterior: Posterior) -> Iterator[_Finding]:
-    for column, variables in posterior.space.by_column.items():
+    for column, variables in posterior.model.by_column.items():
         for name, variable in variables.items():
             floor = variable.parameter.floor
             if variable.parameter.is_on_floor(posterior.values[variable.name].mean(0)):

@@ -5,17 +5,20 @@ Rows are numbered by position and labels are stored as codes, since netCDF takes
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
+from mixtab.data.dataset import Dataset
 from mixtab.data.table import Table
+from mixtab.engine.density import predict
+from mixtab.engine.shard import Prediction
 from mixtab.limits import LOG_LIKELIHOOD_VALUES, PREDICTIVE_VALUES
-from mixtab.model.density import predict
+from mixtab.model.model import Model
 from mixtab.model.pymc_model import OBSERVED
-from mixtab.model.shard import Prediction
 from mixtab.model.simulation import replicate
-from mixtab.model.space import Space, Values
+from mixtab.model.variables import Values
 from mixtab.posterior.draws import draws_for_rows, evenly
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.quantities import Quantity
@@ -57,28 +60,28 @@ def _subset(n_rows: int, most: int) -> tuple[np.ndarray, dict[str, str]]:
 
 
 def log_likelihood_group(posterior: Posterior) -> xr.Dataset:
-    problem, (chains, draws, _) = posterior.space.problem, posterior.draws.points.shape
-    most = min(LOG_LIKELIHOOD_VALUES // (chains * draws), max(len(problem.places), 1))
-    rows, attrs = _subset(len(problem.places), most)
+    data, (chains, draws, _) = posterior.data, posterior.draws.points.shape
+    most = min(LOG_LIKELIHOOD_VALUES // (chains * draws), max(len(data.places), 1))
+    rows, attrs = _subset(len(data.places), most)
     values = np.empty((chains * draws, len(rows)))
 
     def keep(prediction: Prediction, part: slice) -> None:
         values[:, part] = prediction.log_likelihood
 
-    table = problem.rows(rows)
-    predict(posterior.space, table, posterior.draws.flat, keep, posterior.cores)
+    table = data.rows(rows)
+    predict(posterior.model, table, posterior.draws.flat, keep, posterior.cores)
     # ArviZ's LOO raises on a constant, which is what a row with every cell missing has.
     values[:, ~table.observed] = 1e-13 * posterior.rng(5).random((len(values), 1))
-    if problem.encoding.weights:
+    if posterior.model.encoding.weights:
         attrs["weights"] = "each row counts once here; fit.waic() and fit.loo() apply the weights"
     variable = (("chain", "draw", "row"), values.reshape(chains, draws, -1))
     return xr.Dataset({OBSERVED: variable}, _sample_coordinates(chains, range(draws)) | {"row": rows}, attrs)
 
 
-def _table_group(space: Space, values: Values, leading: dict[str, np.ndarray]) -> xr.Dataset:
+def _table_group(model: Model, values: Values, leading: dict[str, np.ndarray]) -> xr.Dataset:
     group = xr.Dataset(coords=leading)
     variables = {}
-    for column in space.encoding.columns:
+    for column in model.encoding.columns:
         array, dims = values[column.name], list(leading)
         if len(column.modelled) > 1:
             dims.append(f"{column.key}_level")
@@ -92,16 +95,16 @@ def _table_group(space: Space, values: Values, leading: dict[str, np.ndarray]) -
     return group.assign(variables)
 
 
-def observed_group(space: Space, table: Table) -> xr.Dataset:
-    return _table_group(space, table.values, {"row": np.arange(len(table))})
+def observed_group(model: Model, table: Table) -> xr.Dataset:
+    return _table_group(model, model.encoding.with_wild(table).values, {"row": np.arange(len(table))})
 
 
-def constant_group(space: Space, table: Table) -> xr.Dataset:
+def constant_group(model: Model, table: Table) -> xr.Dataset:
     """What the model conditions on."""
-    encoding, group = space.encoding, xr.Dataset(coords={"row": np.arange(len(table))})
+    encoding, group = model.encoding, xr.Dataset(coords={"row": np.arange(len(table))})
     if encoding.covariates:
         group["covariates"] = xr.DataArray(
-            table.design, {"covariate": list(space.coords["covariate"])}, ("row", "covariate")
+            _design(model, table), {"covariate": list(model.coords["covariate"])}, ("row", "covariate")
         )
     for name, source in (("weights", encoding.weights), ("labels", encoding.labels)):
         if source:
@@ -112,24 +115,35 @@ def constant_group(space: Space, table: Table) -> xr.Dataset:
     return group
 
 
+def _design(model: Model, table: Table) -> np.ndarray:
+    """The covariates in their own units, and an indicator for each level but the first."""
+    inputs = model.encoding.with_wild(table).inputs
+    return np.hstack([replace(c, centres=0 * c.centres).terms(inputs[c.name]) for c in model.covariates])
+
+
 def predictive_group(
-    space: Space, values: Values, chains: int, rng: np.random.Generator, most_draws: int = _PREDICTIVE_DRAWS
+    model: Model,
+    data: Dataset,
+    values: Values,
+    chains: int,
+    rng: np.random.Generator,
+    most_draws: int = _PREDICTIVE_DRAWS,
 ) -> xr.Dataset:
-    problem, per_chain = space.problem, len(values[space.baseline.name]) // chains
-    width = sum(len(column.sources) for column in space.encoding.columns)
-    affordable = max(PREDICTIVE_VALUES // (width * len(problem.places)), _PREDICTIVE_DRAWS // 5)
+    per_chain = len(values[model.variables[0].name]) // chains
+    width = sum(len(column.sources) for column in model.encoding.columns)
+    affordable = max(PREDICTIVE_VALUES // (width * len(data.places)), _PREDICTIVE_DRAWS // 5)
     draws = evenly(per_chain, max(min(most_draws, affordable) // chains, 1))
-    rows, attrs = _subset(len(problem.places), PREDICTIVE_VALUES // (width * chains * len(draws)))
+    rows, attrs = _subset(len(data.places), PREDICTIVE_VALUES // (width * chains * len(draws)))
     used = (np.arange(chains)[:, None] * per_chain + draws).ravel()
-    drawn = replicate(space, {name: array[used] for name, array in values.items()}, problem.rows(rows), rng)
-    return _table_group(space, drawn, _sample_coordinates(chains, draws) | {"row": rows}).assign_attrs(attrs)
+    drawn = replicate(model, {name: array[used] for name, array in values.items()}, data.rows(rows), data.table, rng)
+    return _table_group(model, drawn, _sample_coordinates(chains, draws) | {"row": rows}).assign_attrs(attrs)
 
 
 def membership_group(posterior: Posterior, names: Sequence) -> xr.Dataset:
-    problem = posterior.space.problem
-    probability = posterior.membership[problem.places]
+    data = posterior.data
+    probability = posterior.membership[data.places]
     return xr.Dataset(
         {"probability": (("row", "cluster"), probability), "assigned": ("row", probability.argmax(1))},
         {"row": np.arange(len(probability)), "cluster": cluster_coordinate(names)},
-        {"draws": len(draws_for_rows(len(posterior.draws.flat), len(problem.distinct)))},
+        {"draws": len(draws_for_rows(len(posterior.draws.flat), len(data.distinct)))},
     )

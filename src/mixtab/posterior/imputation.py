@@ -7,7 +7,8 @@ from mixtab.data.encoding import Column
 from mixtab.data.frames import locate_columns
 from mixtab.data.sources import Source
 from mixtab.data.table import Table
-from mixtab.model.simulation import complete_like, row_parameters
+from mixtab.model.completion import draw_missing, expect_missing, related_columns
+from mixtab.model.simulation import row_parameters, with_totals
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.predictive import draw_clusters
 
@@ -19,7 +20,7 @@ def impute(
     posterior: Posterior, frame: pd.DataFrame, count: int | None, rng: np.random.Generator
 ) -> list[pd.DataFrame]:
     """`count` random completions of the table, or with None the one best guess."""
-    encoding = posterior.space.encoding
+    encoding = posterior.model.encoding
     table = encoding.read(frame)
     sources = {source.name: source for c in encoding.columns for source in c.sources if isinstance(source, Source)}
     found = locate_columns(frame, sources)
@@ -50,20 +51,34 @@ class _Imputer:
     ) -> None:
         self._posterior, self._rng, self._given = posterior, rng, given
         incomplete = [np.isnan(values).reshape(len(table), -1).any(1) for values in table.values.values()]
-        self.rows = np.flatnonzero(np.any(incomplete, axis=0))
+        # The other rows of a unit bear on its cluster.
+        self.rows = np.flatnonzero(np.bincount(table.unit_of_row, np.any(incomplete, axis=0))[table.unit_of_row])
         self._table = table.take(self.rows)
         self._gaps = {
             name: np.flatnonzero(gaps[self.rows]) for name, gaps in zip(table.values, incomplete, strict=True)
         }
-        self._columns = [column for column in posterior.space.encoding.columns if len(self._gaps[column.name])]
+        self._columns = [column for column in posterior.model.encoding.columns if len(self._gaps[column.name])]
+        related = {part.name for part in related_columns(posterior.model)}
+        self._any_related = any(column.name in related for column in self._columns)
+        self._columns = [column for column in self._columns if column.name not in related]
+        self._totals = with_totals(
+            posterior.model, self._table, posterior.data.table, np.random.default_rng(posterior.seed)
+        )
 
     def random(self, count: int) -> list[dict[str, np.ndarray]]:
         """`count` completions of `rows`, each from its own posterior draw."""
         draws, clusters = self._draws_and_clusters(count)
         return [
             {c.name: self._completed(c, self._fill(c, draws[[i]], clusters[[i]])[0]) for c in self._columns}
+            | self._related(draws[i], clusters[i])
             for i in range(count)
         ]
+
+    def _related(self, draw: int, clusters: np.ndarray) -> dict[str, np.ndarray]:
+        if not self._any_related:
+            return {}
+        values = {name: array[[draw]] for name, array in self._posterior.values.items()}
+        return draw_missing(self._posterior.model, values, self._table, clusters, self._rng)
 
     def best(self) -> dict[str, np.ndarray]:
         """The predictive mean of each number, and the most probable level of each label."""
@@ -80,12 +95,18 @@ class _Imputer:
                 sums = [self._fill(column, draws[batch], clusters[batch]).sum(0) for batch in batches]
                 best = np.sum(sums, axis=0) / len(draws)
             else:
-                expected = column.family.expected(**posterior.space.parameters_of(column, posterior.values)).mean(0)
+                expected = column.family.expected(**posterior.model.parameters_of(column.name, posterior.values)).mean(
+                    0
+                )
                 best = membership[self._gaps[column.name]] @ expected
                 best = best.argmax(1) if best.ndim == 2 else best
             filled[column.name] = self._completed(
                 column, best if column.family.kind == "continuous" else np.round(best)
             )
+        if self._any_related:
+            means = {name: array.mean(0, keepdims=True) for name, array in posterior.values.items()}
+            for name, values in expect_missing(posterior.model, means, self._table, membership, self._rng).items():
+                filled[name] = values if posterior.model.columns[name].family.kind == "continuous" else values.round()
         return filled
 
     def _draws_and_clusters(self, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -95,14 +116,16 @@ class _Imputer:
         return draws, draw_clusters(self._posterior, self._table, draws, self._rng)
 
     def _fill(self, column: Column, draws: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-        space, gaps = self._posterior.space, self._gaps[column.name]
+        model, gaps = self._posterior.model, self._gaps[column.name]
         values = self._table.values[column.name][gaps]
-        like = complete_like(space, column, values, np.random.default_rng(self._posterior.seed))
+        like = self._totals[column.name][gaps]
         if column.name in self._given:
             given = self._given[column.name][self.rows[gaps]]
             like = np.where(np.isnan(given), like, given)
-        parameters = row_parameters(space, column, self._posterior.values, draws[:, None], clusters[:, gaps])
-        return column.family.fill(self._rng, values, like, **parameters)
+        part, cells = model.columns[column.name], model.cells(self._table.values) | self._table.inputs
+        parents = {name: cells[name][gaps] for name in column.family.given}
+        parameters = row_parameters(model, part, self._posterior.values, draws[:, None], clusters[:, gaps], parents)
+        return part.rounding.apply(column.family.fill(self._rng, values, like, **parameters), column.family.support)
 
     def _completed(self, column: Column, filled: np.ndarray) -> np.ndarray:
         values = self._table.values[column.name].copy()

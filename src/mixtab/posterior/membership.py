@@ -6,34 +6,32 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from mixtab.data.table import Table
-from mixtab.model.density import predict
-from mixtab.model.space import Space
+from mixtab.engine.density import predict
+from mixtab.model.model import Model
 
 _SHARE_ROWS = 20_000
 _TWIN_OVERLAP = 0.6  # two normals one standard deviation apart overlap by 0.62
 _FEW_ROWS = 5
 
 
-def mean_membership(space: Space, table: Table, points: np.ndarray, cores: int) -> np.ndarray:
-    return np.concatenate(predict(space, table, points, lambda p, _: p.membership, cores, log_likelihood=False))
+def mean_membership(model: Model, table: Table, points: np.ndarray, cores: int) -> np.ndarray:
+    return np.concatenate(predict(model, table, points, lambda p, _: p.membership, cores, log_likelihood=False))
 
 
-def mean_shares(space: Space, values: dict[str, np.ndarray]) -> np.ndarray:
+def mean_shares(model: Model, fitted: Table, values: dict[str, np.ndarray]) -> np.ndarray:
     """(draw, cluster). With covariates, the average over the rows, or over a sample of a large table."""
-    if space.coefficient is None:
+    if "share" in model.of_membership and not model.covariates:
         return values["share"]
-    table = space.problem.table
-    designs, places = np.unique(
-        (sample := table.sample(_SHARE_ROWS, np.random.default_rng(0))).design, axis=0, return_inverse=True
-    )
-    weights = np.bincount(places, sample.weights) / sample.weights.sum()
-    step = max(100_000 // (len(designs) * space.k), 1)
-    needed = {name: values[name] for name in (space.baseline.name, space.coefficient.name)}
+    sample = fitted.sample(_SHARE_ROWS, np.random.default_rng(0))
+    designs, places = np.unique(model.design(sample), axis=0, return_inverse=True)
+    weights = np.bincount(places, sample.unit_weights) / sample.unit_weights.sum()
+    step = max(100_000 // (len(designs) * model.k), 1)
+    needed = {name: values[name] for name in model.of_membership}
     return np.concatenate(
         [
             weights
-            @ space.shares_by_row({name: array[start : start + step] for name, array in needed.items()}, designs)
-            for start in range(0, len(values[space.baseline.name]), step)
+            @ model.shares_by_row({name: array[start : start + step] for name, array in needed.items()}, designs)
+            for start in range(0, len(values[model.variables[0].name]), step)
         ]
     )
 
@@ -47,13 +45,13 @@ class Spares:
         return bool(self.empty or self.twins)
 
 
-def find_spares(space: Space, shares: np.ndarray, membership: np.ndarray, weights: np.ndarray) -> Spares:
+def find_spares(model: Model, n_rows: float, shares: np.ndarray, membership: np.ndarray, weights: np.ndarray) -> Spares:
     """Twins draw on the same rows. An empty cluster is the best for no row, or unsurely for what may be very few.
 
     `shares` are by draw. An empty cluster drifts from one chance clump of rows to another, so its mean size can be
     large; the draws in between give it away.
     """
-    n_known, n_rows = len(space.encoding.known_clusters), space.problem.n_observations
+    n_known = len(model.encoding.known_clusters)
     weighted, assigned = membership * weights[:, None], membership.argmax(1)
     k, sizes = membership.shape[1], weighted.sum(0)
     sure = np.bincount(assigned, membership.max(1) > 0.9, k)

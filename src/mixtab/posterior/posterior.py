@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from mixtab.data.dataset import Dataset
 from mixtab.data.table import Table
-from mixtab.model.density import predict
-from mixtab.model.shard import Prediction
-from mixtab.model.space import Space
+from mixtab.engine.density import predict
+from mixtab.engine.shard import Prediction
+from mixtab.model.model import Model
 from mixtab.posterior.convergence import Mixing, measure_mixing, relative_efficiency
 from mixtab.posterior.criteria import Pointwise, log_mean_exp, pointwise
 from mixtab.posterior.draws import Draws, draws_for_rows
@@ -18,7 +19,8 @@ from mixtab.posterior.quantities import Quantity, quantities, side_by_side
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    space: Space
+    model: Model
+    data: Dataset
     draws: Draws
     seed: int
     cores: int
@@ -30,11 +32,11 @@ class Posterior:
     @cached_property
     def values(self) -> dict[str, np.ndarray]:
         """The parameters, with chains and draws on one axis."""
-        return self.space.constrain(self.draws.flat)
+        return self.model.constrain(self.draws.flat)
 
     @cached_property
     def quantities(self) -> list[Quantity]:
-        return quantities(self.space, self.values)
+        return quantities(self.model, self.data.table, self.values)
 
     @cached_property
     def shares(self) -> np.ndarray:
@@ -51,28 +53,30 @@ class Posterior:
 
     def membership_of(self, table: Table) -> np.ndarray:
         if not len(table):
-            return np.zeros((0, self.space.k))
-        return mean_membership(self.space, table, self.points_for(table), self.cores)
+            return np.zeros((0, self.model.k))
+        return mean_membership(self.model, table, self.points_for(table), self.cores)
 
     def log_density_of(self, table: Table) -> np.ndarray:
         def keep(prediction: Prediction, _: slice) -> np.ndarray:
             return log_mean_exp(prediction.log_likelihood)
 
-        return np.concatenate([[], *predict(self.space, table, self.points_for(table), keep, self.cores)])
+        return np.concatenate([[], *predict(self.model, table, self.points_for(table), keep, self.cores)])
 
     @cached_property
     def membership(self) -> np.ndarray:
         """Of the problem's distinct rows."""
-        return self.membership_of(self.space.problem.distinct)
+        return self.membership_of(self.data.distinct)
 
     @cached_property
     def counted_weights(self) -> np.ndarray:
-        """Of the distinct rows, with zero for those in which nothing was observed."""
-        return self.space.problem.distinct.weights * self.space.problem.informative
+        """Of the distinct rows, with zero for those in which nothing was observed, and for a unit's later rows."""
+        return self.data.distinct.unit_weights * self.data.informative
 
     @cached_property
     def spares(self) -> Spares:
-        return find_spares(self.space, self.quantities[0].values, self.membership, self.counted_weights)
+        return find_spares(
+            self.model, self.data.n_observations, self.quantities[0].values, self.membership, self.counted_weights
+        )
 
     @cached_property
     def waic(self) -> Pointwise:
@@ -83,7 +87,7 @@ class Posterior:
         return self._pointwise(with_loo=True)
 
     def _pointwise(self, with_loo: bool) -> list[Pointwise]:
-        table, statistics = self.space.problem.distinct, self.draws.statistics
+        table, statistics = self.data.distinct, self.draws.statistics
         used = draws_for_rows(len(self.draws.flat), len(table))
         correction = (statistics["lp"] - statistics["log_q"]).ravel()[used] if "log_q" in statistics else None
         efficiency = 1.0
@@ -91,4 +95,4 @@ class Posterior:
             efficiency = relative_efficiency(side_by_side(self.quantities, len(self.draws.points)), self.cores)
             efficiency = min(efficiency * len(self.draws.flat) / len(used), max(efficiency, 1))  # thinning raises it
         points = self.draws.flat[used]
-        return pointwise(self.space, table, self.counted_weights, points, correction, with_loo, self.cores, efficiency)
+        return pointwise(self.model, table, self.counted_weights, points, correction, with_loo, self.cores, efficiency)

@@ -37,7 +37,7 @@ class Predictor:
 
     def probabilities(self, df: Any) -> pd.DataFrame:
         if df is None:
-            places = self.posterior.space.problem.places
+            places = self.posterior.data.places
             return pd.DataFrame(self.posterior.membership[places], self.fitted_index, self.names)
         values, index = self._by_row(self.posterior.membership_of, df)
         return pd.DataFrame(values, index, self.names)
@@ -50,11 +50,11 @@ class Predictor:
         return pd.Series(*self._by_row(self.posterior.log_density_of, df), name="log_density")
 
     def _by_row(self, compute: Callable[[Table], np.ndarray], df: Any) -> tuple[np.ndarray, pd.Index]:
-        problem = self.posterior.space.problem
+        data = self.posterior.data
         if df is None:
-            return compute(problem.distinct)[problem.places], self.fitted_index
+            return compute(data.distinct)[data.places], self.fitted_index
         frame = as_frame(df)
-        encoding = problem.encoding if self.use_labels else replace(problem.encoding, labels=None)
+        encoding = self.posterior.model.encoding if self.use_labels else replace(data.encoding, labels=None)
         table = encoding.read(frame, self.unknown, self.absent)
         if not len(table):
             return compute(table), frame.index

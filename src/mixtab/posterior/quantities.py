@@ -5,7 +5,8 @@ from math import prod
 
 import numpy as np
 
-from mixtab.model.space import COEFFICIENT, Space, level_dim
+from mixtab.data.table import Table
+from mixtab.model.model import Model
 from mixtab.posterior.membership import mean_shares
 
 
@@ -19,26 +20,24 @@ class Quantity:
     values: np.ndarray  # by draw, then `dims`
 
 
-def quantities(space: Space, values: dict[str, np.ndarray]) -> list[Quantity]:
-    found = [Quantity("share", "", "share", ("cluster",), (), mean_shares(space, values))]
-    if space.coefficient:
-        dims, terms = space.coefficient.dims, space.coefficient.parameter.levels
-        units = space.problem.covariate_scales[1][:, None]
-        found += [
-            Quantity(space.baseline.name, "", space.baseline.name, ("cluster",), (), values[space.baseline.name]),
-            Quantity(COEFFICIENT, "", COEFFICIENT, dims, terms, values[COEFFICIENT]),
-            Quantity("coefficient", "", "coefficient", dims, terms, values[COEFFICIENT] / units),
-        ]
-    for column in space.encoding.columns:
+def quantities(model: Model, fitted: Table, values: dict[str, np.ndarray]) -> list[Quantity]:
+    found = [Quantity("share", "", "share", ("cluster",), (), mean_shares(model, fitted, values))]
+    own = {name: values[name] for name in model.of_membership if name != "share"}
+    for name, array in own.items():
+        variable = model.of_membership[name]
+        found.append(Quantity(name, "", name, variable.dims, variable.parameter.levels, array))
+    for name, array in model.membership.reported(model.covariate_scales, **own).items():
+        found.append(Quantity(name, "", name, ("covariate", "cluster"), model.coords["covariate"], array))
+    for part in model.columns.values():
+        column = part.column
         sole_feature = column.feature_names if len(column.feature_names) == 1 else ()
-        for name, v in space.by_column[column.name].items():
+        for name, v in model.by_column[column.name].items():
             found.append(
                 Quantity(v.name, column.name, name, v.dims, v.parameter.levels or sole_feature, values[v.name])
             )
-        for name, (array, levels) in column.family.reported(
-            column.levels, **space.parameters_of(column, values)
-        ).items():
-            dims = ("cluster", level_dim(column, levels))
+        parameters = part.of_family(model.parameters_of(column.name, values))
+        for name, (array, levels) in column.family.reported(column.levels, **parameters).items():
+            dims = ("cluster", part.level_dim(name, levels))
             found.append(Quantity(f"{column.key}_{name}", column.name, name, dims, levels, array))
     return found
 

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from mixtab.model.space import COEFFICIENT
+from mixtab.model.membership import COEFFICIENT
 from mixtab.posterior.posterior import Posterior
 
 _UNBOUNDED = 10.0  # log odds for a level or a standard deviation; EM drifts far past this where there is no maximum
@@ -14,13 +14,13 @@ _LARGE = 3.0  # the same under a prior, which stops the drift
 
 def separating_terms(posterior: Posterior) -> Iterator[tuple[str, int, int]]:
     """Each such covariate, with two clusters that it separates."""
-    space = posterior.space
-    if not space.encoding.terms:
+    model = posterior.model
+    if not model.encoding.terms:
         return
-    slopes, design = posterior.values[COEFFICIENT].mean(0), space.problem.distinct.design
+    slopes, design = posterior.values[COEFFICIENT].mean(0), model.design(posterior.data.distinct)
     assigned = np.where(posterior.counted_weights > 0, posterior.membership.argmax(1), -1)
     occupied, found = np.unique(assigned[assigned >= 0]).tolist(), set()
-    for term, (name, _) in enumerate(space.encoding.terms):
+    for term, (name, _) in enumerate(model.encoding.terms):
         for pair in combinations(occupied, 2):
             low, high = sorted(pair, key=lambda cluster: slopes[term, cluster])
             gap = slopes[term, high] - slopes[term, low]

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from mixtab.errors import SchemaError
-from mixtab.model.space import COEFFICIENT
+from mixtab.model.expectation import expected_values
+from mixtab.model.membership import BASELINE, COEFFICIENT
 from mixtab.posterior.draws import evenly
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.quantities import side_by_side
@@ -38,20 +39,21 @@ def summary(posterior: Posterior, names: pd.Index, prob: float) -> pd.DataFrame:
     rhat, ess, _ = posterior.mixing
     figures = _moments(side_by_side(posterior.quantities, 1)[0], prob) | {"ess_bulk": ess, "r_hat": rhat}
     table = pd.DataFrame(labels, columns=["column", "parameter", "level", "cluster"]).assign(**figures)
-    working = (table["column"] == "") & table["parameter"].isin([COEFFICIENT, "baseline_share"])
+    working = (table["column"] == "") & table["parameter"].isin([COEFFICIENT, BASELINE])
     return table[~working].reset_index(drop=True)
 
 
 def profile_table(posterior: Posterior, names: pd.Index, prob: float) -> pd.DataFrame:
     """One row for each column, level and cluster."""
-    space, table = posterior.space, posterior.space.problem.table
-    used = evenly(len(posterior.draws.flat), _PROFILE_DRAWS)
+    model, table = posterior.model, posterior.data.table
+    used = evenly(len(posterior.draws.flat), _PROFILE_DRAWS // (8 if model.has_dependence else 1))
     values = {name: array[used] for name, array in posterior.values.items()}
+    found = expected_values(model, values, table, posterior.rng(8))
     labels, expected, overall = [], [], []
-    for column in space.encoding.columns:
-        by_cluster = np.asarray(column.family.expected(**space.parameters_of(column, values)), float)
-        expected.append(by_cluster.reshape(len(used), space.k, -1).mT.reshape(len(used), -1))
-        overall.append(_overall(column, table.values[column.name], table.weights).repeat(space.k))
+    for column in model.encoding.columns:
+        by_cluster = found[column.name]
+        expected.append(by_cluster.reshape(len(used), model.k, -1).mT.reshape(len(used), -1))
+        overall.append(_overall(column, table.values[column.name], table.weights).repeat(model.k))
         labels += [(column.name, level, name) for level in column.feature_names or [""] for name in names]
     figures = _moments(np.hstack(expected), prob) | {"overall": np.concatenate(overall)}
     return pd.DataFrame(labels, columns=["column", "level", "cluster"]).assign(**figures)
@@ -70,14 +72,14 @@ def _overall(column: Any, values: np.ndarray, weights: np.ndarray) -> np.ndarray
 
 def coefficients(posterior: Posterior, names: pd.Index, reference: int, prob: float) -> pd.DataFrame:
     """Log odds of each cluster against the reference, in the covariates' own units."""
-    space = posterior.space
-    centres, units = space.problem.covariate_scales
+    model = posterior.model
+    centres, units = np.concatenate([c.centres for c in model.covariates]), model.covariate_scales
     slopes = posterior.values[COEFFICIENT] / units[:, None]
-    intercept = np.log(posterior.values[space.baseline.name]) - centres @ slopes
+    intercept = np.log(posterior.values[BASELINE]) - centres @ slopes
     draws = np.concatenate([intercept[:, None], slopes], axis=1)
-    others = [cluster for cluster in range(space.k) if cluster != reference]
+    others = [cluster for cluster in range(model.k) if cluster != reference]
     draws = (draws[..., others] - draws[..., [reference]]).reshape(len(draws), -1)
-    labels = [(*term, names[cluster]) for term in [("intercept", ""), *space.encoding.terms] for cluster in others]
+    labels = [(*term, names[cluster]) for term in [("intercept", ""), *model.encoding.terms] for cluster in others]
     table = pd.DataFrame(labels, columns=["covariate", "level", "cluster"]).assign(**_moments(draws, prob))
     with np.errstate(over="ignore"):
         ends = {f"odds_ratio_{end}": np.exp(table[end]) for end in ("lower", "upper")}

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from mixtab.data.dataset import Dataset
 from mixtab.errors import DataError
 from mixtab.limits import available_cores
+from mixtab.model.model import Model
 from mixtab.model.pymc_model import draw_from_prior
-from mixtab.model.space import Space
 from mixtab.posterior.draws import Draws
 from mixtab.posterior.groups import observed_group, parameter_group, predictive_group
 from mixtab.posterior.posterior import Posterior
@@ -16,21 +17,21 @@ from mixtab.posterior.quantities import quantities
 from mixtab.posterior.relabel import order_by_share, relabel
 
 
-def prior_tree(space: Space, draws: int, seed: int) -> xr.DataTree:
+def prior_tree(model: Model, data: Dataset, draws: int, seed: int) -> xr.DataTree:
     rng = np.random.default_rng(seed)
-    values = draw_from_prior(space, draws, rng)
+    values = draw_from_prior(model, draws, rng)
     groups = {
-        "prior": parameter_group(quantities(space, values), 1, range(space.k)),
-        "prior_predictive": predictive_group(space, values, 1, rng, draws),
-        "observed_data": observed_group(space, space.problem.rows()),
+        "prior": parameter_group(quantities(model, data.table, values), 1, range(model.k)),
+        "prior_predictive": predictive_group(model, data, values, 1, rng, draws),
+        "observed_data": observed_group(model, data.rows()),
     }
     return xr.DataTree.from_dict(groups)
 
 
-def read_points(space: Space, group: xr.Dataset) -> np.ndarray:
+def read_points(model: Model, group: xr.Dataset) -> np.ndarray:
     """(chain, draw, coordinate) from a posterior group."""
-    values, shapes = {}, space.constrain(np.zeros((1, space.size)))
-    for variable in space.variables:
+    values, shapes = {}, model.constrain(np.zeros((1, model.size)))
+    for variable in model.variables:
         shape = shapes[variable.name].shape[1:]
         if variable.name not in group or group[variable.name].shape[2:] != shape:
             raise DataError(
@@ -38,19 +39,19 @@ def read_points(space: Space, group: xr.Dataset) -> np.ndarray:
                 "mixture and table, and keep all its variables."
             )
         values[variable.name] = group[variable.name].to_numpy().reshape(-1, *shape)
-    return space.unconstrain(values).reshape(group.sizes["chain"], group.sizes["draw"], space.size)
+    return model.unconstrain(values).reshape(group.sizes["chain"], group.sizes["draw"], model.size)
 
 
-def posterior_from_trace(space: Space, trace: Any) -> Posterior:
+def posterior_from_trace(model: Model, data: Dataset, trace: Any) -> Posterior:
     if "posterior" not in getattr(trace, "children", ()):
         raise DataError("The trace has no posterior group. Pass what pm.sample returned.")
-    points, cores = read_points(space, trace["posterior"].to_dataset()), available_cores()
-    flat = points.reshape(-1, space.size)
-    flat = order_by_share(space, relabel(space, flat, flat[-1], cores))
+    points, cores = read_points(model, trace["posterior"].to_dataset()), available_cores()
+    flat = points.reshape(-1, model.size)
+    flat = order_by_share(model, data.table, relabel(model, data.table, flat, flat[-1], cores))
     recorded = trace["sample_stats"].data_vars if "sample_stats" in trace.children else {}
     statistics = {
         name: array.to_numpy()
         for name, array in recorded.items()
         if array.dims == ("chain", "draw") and array.dtype.kind in "biuf"
     }
-    return Posterior(space, Draws("nuts", flat.reshape(points.shape), statistics), 0, cores)
+    return Posterior(model, data, Draws("nuts", flat.reshape(points.shape), statistics), 0, cores)

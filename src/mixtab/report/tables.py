@@ -76,7 +76,7 @@ def odds_ratios(fit: FitResult) -> TextTable:
 
 
 def reference_levels(fit: FitResult) -> list[str]:
-    covariates = fit.posterior.space.encoding.covariates
+    covariates = fit.posterior.model.encoding.covariates
     return [f"{short(source.name)} = {short(source.levels[0])}" for source in covariates if source.levels]
 
 

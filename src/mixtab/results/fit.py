@@ -43,7 +43,7 @@ class FitResult:
 
     @cached_property
     def clusters(self) -> pd.Index:
-        known = self.posterior.space.encoding.known_clusters
+        known = self.posterior.model.encoding.known_clusters
         unnamed = (number for number in range(len(known), 3 * self.k) if str(number) not in map(str, known))
         return pd.Index(list(self.names or [*known, *unnamed][: self.k]), name="cluster")
 
@@ -54,7 +54,7 @@ class FitResult:
 
     @property
     def k(self) -> int:
-        return self.posterior.space.k
+        return self.posterior.model.k
 
     @property
     def method(self) -> str:
@@ -68,7 +68,7 @@ class FitResult:
     @property
     def roles(self) -> dict[str, str]:
         """The columns that the fit uses without clustering on them, each with its role."""
-        encoding = self.posterior.space.encoding
+        encoding = self.posterior.model.encoding
         roles = [(source, "covariate") for source in encoding.covariates]
         roles += [(encoding.weights, "weights"), (encoding.labels, "labels")]
         return {source.name: role for source, role in roles if source}
@@ -115,7 +115,7 @@ class FitResult:
 
     def coefficients(self, reference: Any = None, prob: float = 0.9) -> pd.DataFrame:
         """The covariates' log odds and odds ratios, in their own units, against one cluster (by default the first)."""
-        if not self.posterior.space.coefficient:
+        if not self.posterior.model.covariates:
             raise SchemaError("This fit has no covariates; name them in Mixture(..., covariates=[...]).")
         return tables.coefficients(
             self.posterior, self.clusters, 0 if reference is None else self._position(reference), prob
@@ -131,7 +131,7 @@ class FitResult:
     def exemplars(self, n: int = 10) -> pd.DataFrame:
         """The `n` most typical rows of each cluster."""
         positions, clusters = classification.exemplars(self.posterior, require_whole("n", n, 1))
-        probability = self.posterior.membership[self.posterior.space.problem.places[positions], clusters]
+        probability = self.posterior.membership[self.posterior.data.places[positions], clusters]
         return with_columns(self.frame.iloc[positions], cluster=self.clusters[clusters], probability=probability)
 
     def describe(self, df: Any, columns: Iterable[str], prob: float = 0.9) -> pd.DataFrame:
@@ -163,12 +163,12 @@ class FitResult:
 
     @property
     def n_parameters(self) -> int:
-        return self.posterior.space.size
+        return self.posterior.model.size
 
     @property
     def n_observations(self) -> float:
         """The total weight of the rows in which anything was observed."""
-        return self.posterior.space.problem.n_observations
+        return self.posterior.data.n_observations
 
     @property
     def aic(self) -> float:
@@ -185,11 +185,11 @@ class FitResult:
 
     def waic(self) -> ELPDData:
         require_posterior(self, "WAIC")
-        return self.posterior.waic.for_arviz(self.posterior.space.problem)
+        return self.posterior.waic.for_arviz(self.posterior.data)
 
     def loo(self) -> ELPDData:
         require_posterior(self, "LOO")
-        return self.posterior.waic_and_loo[1].for_arviz(self.posterior.space.problem)
+        return self.posterior.waic_and_loo[1].for_arviz(self.posterior.data)
 
     # InferenceData
 
@@ -197,14 +197,14 @@ class FitResult:
     def idata(self) -> xr.DataTree:
         """ArviZ's InferenceData. docs/file-format.md lists its groups."""
         posterior, names = self.posterior, self.clusters.tolist()
-        space, table = posterior.space, posterior.space.problem.rows()
+        model, table = posterior.model, posterior.data.rows()
         found = {
             "/": xr.Dataset(attrs={"inference_library": "mixtab", "method": self.method}),
             "posterior": groups.parameter_group(posterior.quantities, len(posterior.draws.points), names),
             "sample_stats": groups.sample_stats_group(posterior),
-            "observed_data": groups.observed_group(space, table),
+            "observed_data": groups.observed_group(model, table),
         }
-        if (constants := groups.constant_group(space, table)).data_vars:
+        if (constants := groups.constant_group(model, table)).data_vars:
             found["constant_data"] = constants
         derived = {
             "log_likelihood": lambda: self._once("log_likelihood", lambda: groups.log_likelihood_group(posterior)),
@@ -221,7 +221,9 @@ class FitResult:
 
     def _predictive_group(self) -> xr.Dataset:
         posterior = self.posterior
-        return groups.predictive_group(posterior.space, posterior.values, len(posterior.draws.points), posterior.rng(7))
+        return groups.predictive_group(
+            posterior.model, posterior.data, posterior.values, len(posterior.draws.points), posterior.rng(7)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         small = {name: value for name, value in self.computed.items() if name not in _LARGE_GROUPS}

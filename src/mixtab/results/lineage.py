@@ -29,7 +29,7 @@ def inherited_hues(posteriors: Sequence[Posterior]) -> list[list[int]]:
 
 def _rough_membership(posterior: Posterior, rows: np.ndarray) -> np.ndarray:
     points = posterior.draws.flat[evenly(len(posterior.draws.flat), _DRAWS)]
-    return mean_membership(posterior.space, posterior.space.problem.distinct.take(rows), points, 1)
+    return mean_membership(posterior.model, posterior.data.distinct.take(rows), points, 1)
 
 
 def crosstab(

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixtab.model.kernel import GRADIENT, PREDICT, TILE, Rows, pass_over_rows
-from mixtab.model.recording import Recording
+from mixtab.engine.kernel import GRADIENT, PREDICT, TILE, Rows, pass_over_rows
+from mixtab.engine.recording import Recording
 from mixtab.native.machine import backward, forward
 from mixtab.native.routines import Floats, Floats2, Ints, Ints2, Routine, Slots, run, unpack
 from mixtab.native.schedule import aligned_zeros
@@ -94,7 +94,7 @@ def _predict(address: int) -> float:
 
 
 class Prediction(NamedTuple):
-    log_likelihood: np.ndarray  # draw, row
+    log_likelihood: np.ndarray  # draw, row: that of the row's whole unit
     membership: np.ndarray  # row, cluster; or draw, row, cluster
     log_prior: np.ndarray  # by draw, with the Jacobian; zero unless the prior was recorded
 
@@ -128,23 +128,22 @@ class Shard:
         )  # fmt: skip
         self.call = _evaluate.bind(evaluation, tape, self.kernels)
 
-    @property
-    def membership(self) -> np.ndarray:
-        """The kernel's own (row, cluster) array, to read after PREDICT or to fill before GIVEN."""
-        return self._by_row(self.kernels[0].record.membership)
+    def set_membership(self, membership: np.ndarray) -> None:
+        """By row and cluster, for the mode GIVEN. A unit takes that of its first row."""
+        self._by_unit(self.kernels[0].record.membership)[:] = membership[self._recording.first_rows]
 
-    def _by_row(self, padded: np.ndarray) -> np.ndarray:
+    def _by_unit(self, padded: np.ndarray) -> np.ndarray:
         rows = self.kernels[0].record
         shaped = padded.reshape(*padded.shape[:-1], len(rows.weights), len(rows.padding))
-        return shaped[..., : self._recording.n_rows, : self._k]
+        return shaped[..., : self._recording.n_units, : self._k]
 
     def predict(self, points: np.ndarray, each_draw: bool = False, log_likelihood: bool = True) -> Prediction:
         """Memberships, averaged over the points unless `each_draw`, and each row's log-likelihood at each."""
-        rows, n_rows = self.kernels[0].record, self._recording.n_rows
-        normaliser = self.kernels[1].record.log_likelihood if self.kernels[1:] else np.zeros(n_rows)
+        rows, n_units = self.kernels[0].record, self._recording.n_units
+        normaliser = self.kernels[1].record.log_likelihood if self.kernels[1:] else np.zeros(n_units)
         job = _Prediction(
             self.call.handle, self._controls.point, np.ascontiguousarray(points), rows.log_likelihood, normaliser,
-            rows.membership[None], np.empty((len(points), n_rows * log_likelihood)),
+            rows.membership[None], np.empty((len(points), n_units * log_likelihood)),
             np.zeros((len(points) if each_draw else 1, len(rows.membership))), np.empty(len(points)),
         )  # fmt: skip
         self._controls.modes[:] = PREDICT
@@ -152,5 +151,10 @@ class Shard:
         self._controls.modes[:] = GRADIENT
         if log_likelihood:
             job.log_likelihood[:] += self._recording.layouts[0].offsets
-        membership = self._by_row(job.membership)
-        return Prediction(job.log_likelihood, membership if each_draw else membership[0] / len(points), job.log_prior)
+        units = self._recording.unit_of_row
+        membership = self._by_unit(job.membership)[:, units]
+        return Prediction(
+            job.log_likelihood[:, units if log_likelihood else slice(None)],
+            membership if each_draw else membership[0] / len(points),
+            job.log_prior,
+        )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixtab.model.density import Density
+from mixtab.engine.density import Density
 from mixtab.native.routines import Floats, Floats2, Ints, Routine, run, unpack
 from mixtab.threads import thread_map
 

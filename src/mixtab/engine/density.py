@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtab.data.table import Table
-from mixtab.model.kernel import FROZEN, GIVEN, GRADIENT
-from mixtab.model.recording import record
-from mixtab.model.shard import Controls, Prediction, Shard
-from mixtab.model.space import Space
+from mixtab.engine.kernel import FROZEN, GIVEN, GRADIENT
+from mixtab.engine.recording import record
+from mixtab.engine.shard import Controls, Prediction, Shard
+from mixtab.model.model import Model
 from mixtab.native.routines import Call, Floats, Floats2, Ints2, Routine, run, unpack
 from mixtab.threads import thread_map
 
@@ -24,14 +24,14 @@ _DRAWS_PER_BATCH = 1_000
 class Density:
     """Read-only, and shared by threads; each takes an `evaluator` of its own."""
 
-    def __init__(self, space: Space, table: Table, log_shares: np.ndarray | None = None) -> None:
-        self.space, self.table = space, table
-        self.parts = _split(len(table), int(np.clip(len(table) // _SHARDS + 1, *_SHARD_ROWS)))
+    def __init__(self, model: Model, table: Table, log_shares: np.ndarray | None = None) -> None:
+        self.model, self.table = model, table
+        self.parts = table.split(int(np.clip(len(table) // _SHARDS + 1, *_SHARD_ROWS)))
         self.recordings = [
-            record(space, table.take(part), part.start == 0, None if log_shares is None else log_shares[part])
+            record(model, table.take(part), part.start == 0, None if log_shares is None else log_shares[part])
             for part in self.parts
         ]
-        self.offset = sum(r.layouts[0].offsets @ r.layouts[0].weights[: r.n_rows] for r in self.recordings)
+        self.offset = sum(r.layouts[0].offsets @ r.layouts[0].weights[: r.n_units] for r in self.recordings)
 
     def evaluator(self, cores: int = 1) -> "Evaluator":
         return Evaluator(self, cores)
@@ -63,11 +63,11 @@ class Evaluator:
     """`call()` returns the log-posterior at `controls.point`, and leaves its gradient in `gradient`."""
 
     def __init__(self, density: Density, cores: int) -> None:
-        self.density, size = density, density.space.size
+        self.density, size = density, density.model.size
         self.controls, self.gradient = Controls.of(size), np.zeros(size)
         gradients, values = np.zeros((len(density.parts), size)), np.full(len(density.parts) + 1, density.offset)
         self.shards = [
-            Shard(recording, density.space.k, self.controls, gradient)
+            Shard(recording, density.model.k, self.controls, gradient)
             for recording, gradient in zip(density.recordings, gradients, strict=True)
         ]
         calls = [shard.call for shard in self.shards]
@@ -101,7 +101,7 @@ class Evaluator:
     def freeze(self, membership: np.ndarray) -> None:
         """Hold the memberships at these until `thaw`, which makes the density the objective of an M-step."""
         for shard, part in zip(self.shards, self.density.parts, strict=True):
-            shard.membership[:] = membership[part]
+            shard.set_membership(membership[part])
         self.controls.modes[0] = GIVEN
         self(np.zeros_like(self.gradient))
         self.controls.modes[0] = FROZEN
@@ -111,7 +111,7 @@ class Evaluator:
 
 
 def predict[R](
-    space: Space,
+    model: Model,
     table: Table,
     points: np.ndarray,
     keep: Callable[[Prediction, slice], R],
@@ -121,18 +121,18 @@ def predict[R](
     log_likelihood: bool = True,
 ) -> list[R]:
     """What `keep` takes from the prediction for each chunk of rows. Only a chunk is ever held for all draws."""
-    by_row = len(points) * (log_likelihood + each_draw * space.k)
+    by_row = len(points) * (log_likelihood + each_draw * model.k)
     size = int(np.clip(min(_CHUNK_VALUES // max(by_row, 1), max(len(table) // 2 + 1, 512)), 64, _SHARD_ROWS[1]))
 
-    parts = _split(len(table), size)
+    parts = table.split(size)
     # With a single chunk, the cores share its draws instead.
     batches = _split(len(points), _DRAWS_PER_BATCH) if len(parts) == 1 else [slice(None)]
 
     def chunk(part: slice) -> R:
-        recording = record(space, table.take(part), with_prior=False)
+        recording = record(model, table.take(part), with_prior=False)
 
         def of_batch(batch: slice) -> Prediction:
-            shard = Shard(recording, space.k, Controls.of(space.size), np.zeros(space.size))
+            shard = Shard(recording, model.k, Controls.of(model.size), np.zeros(model.size))
             return shard.predict(points[batch], each_draw, log_likelihood)
 
         return keep(_joined(thread_map(of_batch, batches, cores), each_draw), part)
