@@ -13,7 +13,7 @@ class RowSample:
     """Rows that count equally, in the table's order."""
 
     table: Table
-    places: np.ndarray  # among the problem's distinct rows
+    places: np.ndarray  # among the dataset's distinct rows
     note: str  # says so, if these are not simply the table's rows
 
 

@@ -64,7 +64,7 @@ class Posterior:
 
     @cached_property
     def membership(self) -> np.ndarray:
-        """Of the problem's distinct rows."""
+        """Of the dataset's distinct rows."""
         return self.membership_of(self.data.distinct)
 
     @cached_property
