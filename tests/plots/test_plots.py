@@ -303,6 +303,12 @@ def test_figures_repeat_and_leave_no_trace(fit):
     assert render(pickle.loads(pickle.dumps(fit.plot_importance())))
 
 
+def test_a_dark_style_changes_no_figure(fit):
+    usual = render(fit.plot_importance())
+    with mpl.style.context("dark_background"):
+        assert render(fit.plot_importance()) == usual
+
+
 PAGE = "from mixtab.plots.page import Page\npage = Page.headed(3, 1, 'Title', [])\npage.panel(0, 0, 1, 1)\n"
 
 

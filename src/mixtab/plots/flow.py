@@ -20,7 +20,8 @@ def plot_flow(sweep: SweepResult) -> Page:
     ks = sorted(sweep)
     weights = sweep.best.posterior.counted_weights / sweep.best.posterior.counted_weights.sum()
     assigned = {k: sweep[k].posterior.membership.argmax(1) for k in ks}
-    width, height = max(1.45 * len(ks), 7.5), 4.8 * (1 + _GAP * (ks[-1] - 1))
+    name_room = 1.1 if any(isinstance(name, str) for k in ks for name in sweep[k].clusters) else 0.7
+    width, height = max((0.75 + name_room) * len(ks), 7.5), 4.8 * (1 + _GAP * (ks[-1] - 1))
     page = Page.headed(
         width,
         height + 0.45,
@@ -45,7 +46,8 @@ def plot_flow(sweep: SweepResult) -> Page:
             _draw_ribbons(axes, x, flows, before, tops, sweep[k].colours)
         axes.bar(x, sizes, _BAR, bottom=tops, color=sweep[k].colours, edgecolor=sweep[k].colours, zorder=2)
         box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
-        for name, share, y in zip(shorten_all(sweep[k].clusters, 0.7), sweep[k].shares, tops + sizes / 2, strict=True):
+        names = shorten_all(sweep[k].clusters, name_room, 8)
+        for name, share, y in zip(names, sweep[k].shares, tops + sizes / 2, strict=True):
             axes.text(x + 0.8 * _BAR, y, f"{name}: {share_of_rows(share)}", va="center", size=8, bbox=box)
     axes.set_xticks(range(len(ks)), [f"K={k}" + "\nchosen" * (k == chosen_k(sweep)) for k in ks], size=10)
     for k, label in zip(ks, axes.get_xticklabels(), strict=True):

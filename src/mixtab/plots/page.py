@@ -91,6 +91,10 @@ class Page(Figure):
         """Each save resets the engine, and None would bring in the user's default, which warns here."""
         super().set_layout_engine(layout or "none", **options)
 
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        """On its own white, since a dark style would put the dark text on black."""
+        super().savefig(*arguments, **{"facecolor": "auto", **options})
+
     def show(self, warn: bool = True) -> None:
         """Open the figure in a window and wait until that is closed; in a notebook, display it."""
         from matplotlib import pyplot

@@ -50,7 +50,7 @@ def _blocks(blocks: Block | Iterable[Block]) -> Markup:
 
 def _image(figure: Figure, description: str) -> Markup:
     # PNG needs no fonts of the reader, and does not let anyone read a row's coordinates off the map.
-    figure.savefig(png := io.BytesIO(), format="png", dpi=_DPI, facecolor="white", metadata={"Software": None})
+    figure.savefig(png := io.BytesIO(), format="png", dpi=_DPI, metadata={"Software": None})
     return Markup('<img alt="{}" width="{}" src="data:image/png;base64,{}">').format(
         description, round(figure.get_figwidth() * _CSS_DPI), base64.b64encode(png.getvalue()).decode()
     )

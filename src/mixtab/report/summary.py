@@ -1,5 +1,6 @@
 """The first screen, for a reader who is no statistician: who is in each cluster, how many, how sure, how they did."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import batched
 from typing import Any
@@ -22,7 +23,7 @@ def verdicts(contents: Contents) -> Iterator[Paragraph]:
         yield Paragraph("The computation did not reach a stable answer, so every figure is provisional.", "warning")
     if sweep is None or len(sweep) == 1:
         return
-    tried, k = f"{len(sweep)} numbers from {min(sweep)} to {max(sweep)}", counted(fit.k, "cluster")
+    tried, k = f"numbers from {min(sweep)} to {max(sweep)}", counted(fit.k, "cluster")
     if sweep.chosen_k not in (None, sweep.choice.k):
         yield Paragraph(f"The analyst chose {k}. Having compared {tried}, mixtab suggested {sweep.choice.k}.")
         return
@@ -39,7 +40,9 @@ def verdicts(contents: Contents) -> Iterator[Paragraph]:
 
 def clusters(contents: Contents) -> TextTable:
     fit, found = contents.fit, contents.fit.classification()
-    beside = outcome_lines(contents)[:_OUTCOMES_BESIDE]
+    lines = outcome_lines(contents)
+    n_lines = Counter(line[0].column for line in lines)
+    beside = ([line for line in lines if n_lines[line[0].column] == 1] or lines)[:_OUTCOMES_BESIDE]
     rows: list[list[Entry]] = [
         [swatch, _share(share), Number(count, f"{count:,.0f}"), traits, _share(sure)]
         for swatch, share, count, traits, sure in zip(
