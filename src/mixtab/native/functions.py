@@ -1,4 +1,4 @@
-"""The functions that densities spend their time in, on four numbers at once and to about 1e-14.
+"""The functions that densities spend their time in, on a vector of numbers and to about 1e-14.
 
 The public ones return the value and the slope, which share most of their work.
 """
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from mixtab.native.lanes import DOUBLES, INTEGERS, LANES, Lanes, maximum, where
+from mixtab.native.lanes import Lanes, maximum, where
 
 _LOG_2 = math.log(2)
 _MANTISSA = 52  # bits
@@ -25,31 +25,35 @@ def _polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
     return _polynomial(x * x, [*pairs, *coefficients[2 * len(pairs) :]])
 
 
-def _whole(number: int) -> Any:
-    return INTEGERS([number] * LANES)
+def _whole(number: int, like: Lanes) -> Any:
+    return ir.VectorType(ir.IntType(64), like.width)([number] * like.width)
+
+
+def _bits(x: Lanes) -> Any:
+    return x.builder.bitcast(x.code, ir.VectorType(ir.IntType(64), x.width))
 
 
 def exp_in_range(x: Any) -> Any:
     """For numbers between -708 and 709."""
     builder, rounder = x.builder, 1.5 * 2**_MANTISSA + 1023  # adding it leaves the biased exponent in the low bits
     shifted = x * (1 / _LOG_2) + rounder
-    power = builder.shl(builder.bitcast(shifted.code, INTEGERS), _whole(_MANTISSA))
+    power = builder.shl(_bits(shifted), _whole(_MANTISSA, x))
     series = _polynomial(x - (shifted - rounder) * _LOG_2, [1 / math.factorial(n) for n in range(12)])
-    return series * Lanes(builder, builder.bitcast(power, DOUBLES))
+    return series * Lanes(builder, builder.bitcast(power, x.code.type))
 
 
 def _exp_or_zero(x: Any) -> Any:
     return where(x < -708, 0, exp_in_range(maximum(-708, x)))
 
 
-def _log_of_positive(x: Any) -> Any:
+def log_of_positive(x: Any) -> Any:
     """Splits x into a power of two and a number within a factor of root two from 1."""
     builder, (one, root_half) = x.builder, np.array([1, 0.5**0.5]).view(np.int64).tolist()
-    bits = builder.add(builder.bitcast(x.code, INTEGERS), _whole(one - root_half))
-    biased = builder.trunc(builder.lshr(bits, _whole(_MANTISSA)), ir.VectorType(ir.IntType(32), LANES))
-    mantissa = builder.add(builder.and_(bits, _whole(2**_MANTISSA - 1)), _whole(root_half))
-    exponent: Any = Lanes(builder, builder.sitofp(biased, DOUBLES))
-    near_one: Any = Lanes(builder, builder.bitcast(mantissa, DOUBLES))
+    bits = builder.add(_bits(x), _whole(one - root_half, x))
+    biased = builder.trunc(builder.lshr(bits, _whole(_MANTISSA, x)), ir.VectorType(ir.IntType(32), x.width))
+    mantissa = builder.add(builder.and_(bits, _whole(2**_MANTISSA - 1, x)), _whole(root_half, x))
+    exponent: Any = Lanes(builder, builder.sitofp(biased, x.code.type))
+    near_one: Any = Lanes(builder, builder.bitcast(mantissa, x.code.type))
     ratio = (near_one - 1) * (1 / (near_one + 1))
     return (exponent - 1023) * _LOG_2 + ratio * _polynomial(ratio * ratio, [2 / n for n in range(1, 21, 2)])
 
@@ -61,8 +65,19 @@ def exp(x: Any) -> tuple[Any, Any]:
 
 def log(x: Any) -> tuple[Any, Any]:
     """Numbers below 2e-308 count as zero."""
-    finite = where(x < math.inf, _log_of_positive(x), x)
+    finite = where(x < math.inf, log_of_positive(x), x)
     return where(x < 0, math.nan, where(x < np.finfo(float).tiny, -math.inf, finite)), 1 / x
+
+
+def expm1(x: Any) -> tuple[Any, Any]:
+    slope = exp(x)[0]
+    series = x * _polynomial(x, [1 / math.factorial(n) for n in range(1, 13)])
+    return where(x * x < 0.1, series, slope - 1), slope
+
+
+def square_root(x: Any) -> tuple[Any, Any]:
+    root = x.square_root()
+    return root, 0.5 / root
 
 
 def log1p(x: Any) -> tuple[Any, Any]:
@@ -92,7 +107,7 @@ def log_gamma(x: Any) -> tuple[Any, Any]:
     product_slope = where(is_small, (2 * x + 7) * ((2 * ends + 12) * inner + (2 * ends + 16) * outer), 0)
 
     x = where(is_small, x + 8, x)
-    log_x, per_x = _log_of_positive(x), 1 / x
+    log_x, per_x = log_of_positive(x), 1 / x
     square = per_x * per_x
     value = (x - 0.5) * log_x - x + math.log(2 * math.pi) / 2 + per_x * _polynomial(square, _STIRLING)
     slope = log_x - 0.5 * per_x - square * _polynomial(square, [(2 * n + 1) * c for n, c in enumerate(_STIRLING)])

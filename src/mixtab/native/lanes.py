@@ -1,6 +1,7 @@
-"""Four doubles that move through the processor as one.
+"""Vectors of doubles that move through the processor as one.
 
-LLVM will not vectorise a loop over a handful of clusters, nor any loop that calls libm.
+LLVM will not vectorise a loop over a handful of clusters, nor any loop that calls libm. It does split a vector
+that is wider than the processor's own.
 """
 
 import operator
@@ -10,25 +11,30 @@ from functools import partialmethod
 from typing import Any
 
 import numba as nb
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.extending import intrinsic, models, register_model
 
-LANES = 4
-DOUBLES, INTEGERS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
-_INDEX = ir.IntType(32)
+LANES = 4  # along clusters, and along the tape
+WIDE = 8 if binding.get_host_cpu_features().get("avx512f") else 4  # along rows
+BLOCK = 8 * WIDE  # as many rows as the processor's registers can sum at once
+TILE = 8  # the rows that are turned together between lying along clusters and lying along rows
+_INDEX, _WORD = ir.IntType(32), ir.IntType(64)
+
+
+def _doubles(width: int) -> Any:
+    return ir.VectorType(ir.DoubleType(), width)
 
 
 class _LanesType(nb.types.Type):
-    pass
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"mixtab_lanes_{width}")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes_type: Any) -> None:
-        super().__init__(manager, lanes_type, DOUBLES)
-
-
-_lanes = _LanesType("mixtab_lanes")
+        super().__init__(manager, lanes_type, _doubles(lanes_type.width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +44,12 @@ class Lanes:
     builder: Any
     code: Any
 
+    @property
+    def width(self) -> int:
+        return self.code.type.count
+
     def _code_of(self, other: "Lanes | float") -> Any:
-        return other.code if isinstance(other, Lanes) else DOUBLES([float(other)] * LANES)
+        return other.code if isinstance(other, Lanes) else _doubles(self.width)([float(other)] * self.width)
 
     def _arithmetic(self, name: str, other: "Lanes | float", reflected: bool = False) -> "Lanes":
         operands = [self.code, self._code_of(other)][:: -1 if reflected else 1]
@@ -55,9 +65,18 @@ class Lanes:
     __rtruediv__ = partialmethod(_arithmetic, "fdiv", reflected=True)
     __lt__, __gt__, equals = (partialmethod(_compare, "<"), partialmethod(_compare, ">"), partialmethod(_compare, "=="))
 
-    def shuffled(self, order: list[int]) -> "Lanes":
-        mask = ir.VectorType(_INDEX, LANES)(order)
-        return Lanes(self.builder, self.builder.shuffle_vector(self.code, self.code, mask))
+    def shuffled(self, order: list[int], other: "Lanes | None" = None) -> "Lanes":
+        """The entries at these places, in this vector followed by `other`."""
+        mask = ir.VectorType(_INDEX, len(order))(order)
+        return Lanes(self.builder, self.builder.shuffle_vector(self.code, (other or self).code, mask))
+
+    def split(self, width: int) -> "list[Lanes]":
+        return [self.shuffled(list(range(start, start + width))) for start in range(0, self.width, width)]
+
+    def square_root(self) -> "Lanes":
+        signature = ir.FunctionType(self.code.type, [self.code.type])
+        root = self.builder.module.declare_intrinsic(f"llvm.sqrt.v{self.width}f64", (), signature)
+        return Lanes(self.builder, self.builder.call(root, [self.code], fastmath=["contract"]))
 
 
 def where(condition: Any, chosen: Any, other: Any) -> Any:
@@ -70,43 +89,92 @@ def maximum(a: Any, b: Any) -> Any:
     return where(a > b, a, b)
 
 
-def _repeated(builder: Any, scalar: Any) -> Lanes:
-    return Lanes(builder, builder.insert_element(DOUBLES(ir.Undefined), scalar, _INDEX(0))).shuffled([0] * LANES)
+def lanewise(formula: Callable[..., Any], n_results: int = 1, width: int | None = None) -> Any:
+    """Makes a formula on `Lanes` callable from a routine, with a vector or a number for each argument.
 
+    The results have this `width`, by default that of the widest argument.
+    """
 
-def lanewise(formula: Callable[..., Any], n_results: int = 1) -> Any:
-    """Makes a formula on `Lanes` callable from a routine, with a vector or a number for each argument."""
-    result_type = _lanes if n_results == 1 else nb.types.UniTuple(_lanes, n_results)
+    def typed(_: Any, *operands: Any) -> Any:
+        lanes = _LanesType(width or max(getattr(operand, "width", 0) for operand in operands))
+        result_type = lanes if n_results == 1 else nb.types.UniTuple(lanes, n_results)
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        codes = [builder.extract_value(arguments[0], i) for i in range(len(signature.args[0]))]
-        operands = [Lanes(builder, code) if code.type == DOUBLES else _repeated(builder, code) for code in codes]
-        result = formula(*operands)
-        if n_results == 1:
-            return result.code
-        return context.make_tuple(builder, result_type, [operands[0]._code_of(each) for each in result])
+        def vector(builder: Any, code: Any) -> Lanes:
+            if isinstance(code.type, ir.VectorType):
+                return Lanes(builder, code)
+            first = builder.insert_element(_doubles(1)(ir.Undefined), code, _INDEX(0))
+            return Lanes(builder, first).shuffled([0] * lanes.width)
 
-    return intrinsic(lambda _, *operands: (result_type(nb.types.StarArgTuple.from_types(operands)), emit))
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vectors = [vector(builder, builder.extract_value(arguments[0], i)) for i in range(len(operands))]
+            result = formula(*vectors)
+            if n_results == 1:
+                return result.code
+            return context.make_tuple(builder, result_type, [vectors[0]._code_of(each) for each in result])
+
+        return result_type(nb.types.StarArgTuple.from_types(operands)), emit
+
+    return intrinsic(typed)
 
 
 def _across(combine: Callable[[Any, Any], Any]) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = Lanes(builder, arguments[0])
-        for order in ([1, 0, 3, 2], [2, 3, 0, 1]):
-            vector = combine(vector, vector.shuffled(order))
+        while vector.width > 1:
+            vector = combine(*vector.split(vector.width // 2))
         return builder.extract_element(vector.code, _INDEX(0))
 
-    return intrinsic(lambda _, vector: (nb.float64(_lanes), emit))
+    return intrinsic(lambda _, vector: (nb.float64(vector), emit))
 
 
-broadcast, add, larger = lanewise(lambda x: x), lanewise(operator.add), lanewise(maximum)
+def _add_products(total: Any, a: Lanes, b: Lanes) -> Any:
+    """Two chains of sums, so that fewer steps wait for each other."""
+    (first, second), *pairs = zip(a.split(WIDE), b.split(WIDE), strict=True)
+    other = first * second
+    for x, y in pairs:
+        total, other = other, total + x * y
+    return total + other
+
+
+def _transposed(*vectors: Lanes) -> list[Lanes]:
+    count, width, joined = len(vectors), vectors[0].width, list(vectors)
+    while len(joined) > 1:
+        joined = [a.shuffled(list(range(2 * a.width)), b) for a, b in zip(joined[::2], joined[1::2], strict=True)]
+    return [joined[0].shuffled(list(range(lane, count * width, width))) for lane in range(width)]
+
+
+def _turning(n_results: int, width: int) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = [Lanes(builder, builder.extract_value(arguments[0], i)) for i in range(width)]
+        return context.make_tuple(builder, signature.return_type, [each.code for each in _transposed(*vectors)])
+
+    return intrinsic(lambda _, vectors: (nb.types.UniTuple(_LanesType(width), n_results)(vectors), emit))
+
+
+broadcast, broadcast_wide, broadcast_block = (lanewise(lambda x: x, width=width) for width in (LANES, WIDE, BLOCK))
+add, subtract, larger = lanewise(operator.add), lanewise(operator.sub), lanewise(maximum)
 scale, add_scaled = lanewise(operator.mul), lanewise(lambda total, scalar, vector: total + scalar * vector)
 largest, total = _across(maximum), _across(operator.add)
+add_products = lanewise(_add_products, width=WIDE)  # a wide vector, plus the products of two blocks folded onto it
+unless_zero = lanewise(lambda x, condition: where(condition.equals(0), 0, x))
+along_rows, along_clusters = _turning(LANES, TILE), _turning(TILE, LANES)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    """To an entry of the first argument, which is an array or the address of some doubles."""
+    if isinstance(signature.args[0], nb.types.Integer):
+        data = builder.inttoptr(arguments[0], ir.DoubleType().as_pointer())
+    else:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     return builder.gep(data, [arguments[1]])
+
+
+@intrinsic
+def address_of(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.ptrtoint(_pointer(context, builder, *call), _WORD)
+
+    return nb.intp(array, nb.intp), emit
 
 
 @intrinsic
@@ -115,39 +183,41 @@ def at(_: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, nb.intp), lambda context, builder, *call: builder.load(_pointer(context, builder, *call))
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
+def _loading(width: int) -> Any:
     def emit(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(builder.bitcast(_pointer(context, builder, *call), DOUBLES.as_pointer()), align=8)
+        return builder.load(builder.bitcast(_pointer(context, builder, *call), _doubles(width).as_pointer()), align=8)
 
-    return _lanes(array, nb.intp), emit
+    return intrinsic(lambda _, array, index: (_LanesType(width)(array, nb.intp), emit))
+
+
+load, load_wide, load_tile, load_block = map(_loading, (LANES, WIDE, TILE, BLOCK))
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = builder.bitcast(_pointer(context, builder, signature, arguments), DOUBLES.as_pointer())
+        pointer = builder.bitcast(_pointer(context, builder, signature, arguments), arguments[2].type.as_pointer())
         builder.store(arguments[2], pointer, align=8)
 
-    return nb.void(array, nb.intp, _lanes), emit
+    return nb.void(array, nb.intp, vector), emit
 
 
 def _picked(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
     """Pointers to array[slots[index]] and the three after it, from arguments that begin with those."""
     array, slots = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1))
-    places = (builder.load(builder.gep(slots, [builder.add(arguments[2], INTEGERS.element(i))])) for i in range(LANES))
-    return [builder.gep(array, [builder.zext(place, INTEGERS.element)]) for place in places]
+    places = (builder.load(builder.gep(slots, [builder.add(arguments[2], _WORD(i))])) for i in range(LANES))
+    return [builder.gep(array, [builder.zext(place, _WORD)]) for place in places]
 
 
 @intrinsic
 def gather(_: Any, array: Any, slots: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, *call: Any) -> Any:
-        vector = DOUBLES(ir.Undefined)
+        vector = _doubles(LANES)(ir.Undefined)
         for lane, pointer in enumerate(_picked(context, builder, *call)):
             vector = builder.insert_element(vector, builder.load(pointer), _INDEX(lane))
         return vector
 
-    return _lanes(array, slots, nb.intp), emit
+    return _LanesType(LANES)(array, slots, nb.intp), emit
 
 
 @intrinsic
@@ -159,4 +229,4 @@ def scatter_add(_: Any, array: Any, slots: Any, index: Any, vector: Any) -> Any:
             entry = builder.extract_element(arguments[3], _INDEX(lane))
             builder.store(builder.fadd(builder.load(pointer), entry), pointer)
 
-    return nb.void(array, slots, nb.intp, _lanes), emit
+    return nb.void(array, slots, nb.intp, vector), emit

@@ -1,11 +1,15 @@
 """Runs a tape, four slots at a time: forwards for its values and backwards for their gradient."""
 
+import ctypes
 import math
+import re
 from typing import Any, NamedTuple
 
 import numba as nb
 from llvmlite import binding
 from numba.extending import get_cython_function_address
+from scipy import special
+from scipy.special import cython_special
 
 from mixtab.native import functions
 from mixtab.native.lanes import (
@@ -19,37 +23,54 @@ from mixtab.native.lanes import (
     scale,
     scatter_add,
     store,
+    subtract,
     total,
     where,
 )
 from mixtab.native.routines import Floats, Ints2, Routine, Slots, helper, unpack
 
-# After MULTIPLY only the left operand has a gradient, from POWER on slots go one at a time, and from LESS on
-# there is no gradient at all.
+# After MULTIPLY only the left operand has a gradient, comparisons have none, and from POWER on slots go one at a time.
 (
     CONSTANT, INPUT, ADD, SUBTRACT, MULTIPLY, RECIPROCAL, WHEN, EXP, LOG, LOG1P, SOFTPLUS, SIGMOID, LOG_GAMMA,
-    POWER, EXPM1, ERF, ERFC, ERFCX, I0E, SIN, COS, ARCTAN, ABSOLUTE, LESS, EQUAL,
-) = range(25)  # fmt: skip
+    EXPM1, SQUARE_ROOT, ABSOLUTE, LESS, EQUAL, POWER, ERF, ERFC, ERFCX, I0E, SIN, COS, ARCTAN,
+) = range(26)  # fmt: skip
+
+COMPARISONS = (LESS, EQUAL)
 
 SAME, ADJACENT, SCATTERED = range(3)  # how an operand's slots lie along a run
 
+_SPECIAL = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double, ctypes.c_int)
+_CALLBACKS: list[Any] = []  # compiled code holds only their addresses
+
 
 def _from_scipy(name: str) -> Any:
-    binding.add_symbol(f"mixtab_{name}", get_cython_function_address("scipy.special.cython_special", name))
+    """SciPy's C function, under whatever name Cython gave it; or failing that, a far slower call into Python."""
+    exported = getattr(cython_special, "__pyx_capi__", {})
+    named = [key for key in exported if re.fullmatch(rf"(__pyx_fuse_\d+)?{name}", key)]
+    found = [key for key in named if '"double (double, int __pyx_skip_dispatch)"' in repr(exported[key])]
+    if found:
+        address = get_cython_function_address(cython_special.__name__, found[0])
+    else:
+        _CALLBACKS.append(_SPECIAL(lambda x, _: getattr(special, name)(x)))
+        address = ctypes.cast(_CALLBACKS[-1], ctypes.c_void_p).value
+    binding.add_symbol(f"mixtab_{name}", address)
     return nb.types.ExternalFunction(f"mixtab_{name}", nb.float64(nb.float64, nb.intc))
 
 
-_erfcx, _i0e, _i1e = _from_scipy("__pyx_fuse_1erfcx"), _from_scipy("i0e"), _from_scipy("i1e")
+_erfcx, _i0e, _i1e = _from_scipy("erfcx"), _from_scipy("i0e"), _from_scipy("i1e")
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 _exp, _log, _log1p = lanewise(functions.exp, 2), lanewise(functions.log, 2), lanewise(functions.log1p, 2)
 _softplus, _sigmoid = lanewise(functions.softplus, 2), lanewise(functions.sigmoid, 2)
-_log_gamma = lanewise(functions.log_gamma, 2)
+_log_gamma, _expm1 = lanewise(functions.log_gamma, 2), lanewise(functions.expm1, 2)
+_square_root = lanewise(functions.square_root, 2)
+_absolute = lanewise(lambda x: (where(x < 0, 0 - x, x), where(x < 0, -1, 1)), 2)
+_less = lanewise(lambda x, y: (where(x < y, 1, 0), 0), 2)
+_equal = lanewise(lambda x, y: (where(x.equals(y), 1, 0), 0), 2)
 _reciprocal = lanewise(lambda x: (1 / x, -1 * (1 / x) * (1 / x)), 2)
 _when = lanewise(lambda x, y: (where(y.equals(0), 0, x), where(y.equals(0), 0, 1)), 2)
-_subtract = lanewise(lambda x, y: x - y)
 # A zero adjoint stays zero through a branch that is not finite.
-_carry = lanewise(lambda adjoint, slope: where(adjoint.equals(0), 0, adjoint * slope))
+carry = lanewise(lambda adjoint, slope: where(adjoint.equals(0), 0, adjoint * slope))
 
 
 class Machine(NamedTuple):
@@ -71,7 +92,7 @@ def _fetch(array: Floats, slots: Slots, pattern: int, first: int, start: int, i:
 
 
 @helper
-def _four_at_once(operation: int, x: Any, y: Any) -> Any:
+def vector_function(operation: int, x: Any, y: Any) -> Any:
     if operation == LOG_GAMMA:
         return _log_gamma(x)
     if operation == LOG1P:
@@ -84,16 +105,23 @@ def _four_at_once(operation: int, x: Any, y: Any) -> Any:
         return _log(x)
     if operation == SIGMOID:
         return _sigmoid(x)
-    return _reciprocal(x) if operation == RECIPROCAL else _when(x, y)
+    if operation == RECIPROCAL:
+        return _reciprocal(x)
+    if operation == WHEN:
+        return _when(x, y)
+    if operation == SQUARE_ROOT:
+        return _square_root(x)
+    if operation == EXPM1:
+        return _expm1(x)
+    if operation == ABSOLUTE:
+        return _absolute(x)
+    return _less(x, y) if operation == LESS else _equal(x, y)
 
 
 @helper
-def _one_at_a_time(operation: int, x: float, y: float) -> tuple[float, float]:
+def scalar_function(operation: int, x: float, y: float) -> tuple[float, float]:
     if operation == POWER:
         return x**y, y * x ** (y - 1)
-    if operation == EXPM1:
-        value = math.expm1(x)
-        return value, value + 1
     if operation == ERF:
         return math.erf(x), _ERF_SLOPE * math.exp(-x * x)
     if operation == ERFC:
@@ -108,11 +136,7 @@ def _one_at_a_time(operation: int, x: float, y: float) -> tuple[float, float]:
         return math.sin(x), math.cos(x)
     if operation == COS:
         return math.cos(x), -math.sin(x)
-    if operation == ARCTAN:
-        return math.atan(x), 1 / (1 + x * x)
-    if operation == ABSOLUTE:
-        return abs(x), math.copysign(1.0, x)
-    return (1.0 if (x < y if operation == LESS else x == y) else 0.0), 0.0
+    return math.atan(x), 1 / (1 + x * x)
 
 
 @Routine
@@ -122,7 +146,7 @@ def forward(address: int) -> float:
         operation, start, end, left_pattern, right_pattern = runs[r, 0], runs[r, 1], runs[r, 2], runs[r, 3], runs[r, 5]
         if operation >= POWER:
             for i in range(start, end):
-                values[i], slopes[i] = _one_at_a_time(operation, values[left[i]], values[right[i]])
+                values[i], slopes[i] = scalar_function(operation, values[left[i]], values[right[i]])
             continue
         a, b = at(left, start), at(right, start)
         for i in range(start, end, LANES):
@@ -132,9 +156,9 @@ def forward(address: int) -> float:
             elif operation == ADD:
                 value = add(x, y)
             elif operation == SUBTRACT:
-                value = _subtract(x, y)
+                value = subtract(x, y)
             else:
-                value, slope = _four_at_once(operation, x, y)
+                value, slope = vector_function(operation, x, y)
                 store(slopes, i, slope)
             store(values, i, value)
     return 0.0
@@ -146,7 +170,7 @@ def backward(address: int) -> float:
     runs, left, right, values, slopes, adjoints = unpack(address, Machine)
     for r in range(len(runs) - 1, -1, -1):
         operation, start, end = runs[r, 0], runs[r, 1], runs[r, 2]
-        for side in range(2 if operation <= MULTIPLY else 1 if operation < LESS else 0):
+        for side in range(2 if operation <= MULTIPLY else 0 if LESS <= operation <= EQUAL else 1):
             pattern, is_constant, other_pattern = runs[r, 3 + 2 * side], runs[r, 4 + 2 * side], runs[r, 5 - 2 * side]
             if is_constant:
                 continue
@@ -157,9 +181,9 @@ def backward(address: int) -> float:
                 if operation < MULTIPLY:
                     carried = scale(sign, load(adjoints, i))
                 elif operation == MULTIPLY:
-                    carried = _carry(load(adjoints, i), _fetch(values, others, other_pattern, other, start, i))
+                    carried = carry(load(adjoints, i), _fetch(values, others, other_pattern, other, start, i))
                 else:
-                    carried = _carry(load(adjoints, i), load(slopes, i))
+                    carried = carry(load(adjoints, i), load(slopes, i))
                 if pattern == ADJACENT:
                     store(adjoints, first + i - start, add(load(adjoints, first + i - start), carried))
                 elif pattern == SAME:

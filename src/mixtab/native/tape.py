@@ -1,5 +1,6 @@
 """Records scalar operations on arrays of slots."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,13 @@ from mixtab.native.schedule import Program, schedule
 
 ZERO, ONE = 0, 1  # the slots of these constants
 _WORTH_MERGING = 48  # in smaller arrays, looking for repeats costs more than it saves
+_ON_NUMBERS: dict[int, Callable[[float, float], float]] = {
+    op.ADD: np.add,
+    op.SUBTRACT: np.subtract,
+    op.MULTIPLY: np.multiply,
+    op.RECIPROCAL: lambda x, _: np.reciprocal(x),
+    op.LOG: lambda x, _: np.log(x),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +38,59 @@ class Tape:
         self._left: np.ndarray = np.empty(4096, np.int32)
         self._right: np.ndarray = np.empty(4096, np.int32)
         self._depth: np.ndarray = np.empty(4096, np.int32)
-        self._constants: list[tuple[np.ndarray, np.ndarray]] = []
+        self._numbers: np.ndarray = np.empty(4096)
+        self._constants = {0.0: ZERO, 1.0: ONE}
+        self._scalars: dict[tuple[int, int, int], int] = {}
         self._recent: dict[tuple, np.ndarray] = {}
-        self._constants.append((self._append(op.CONSTANT, 2), np.array([0.0, 1.0])))
+        self._append(op.CONSTANT, 2)
+        self._numbers[[ZERO, ONE]] = 0.0, 1.0
         self.inputs = Traced(self._append(op.INPUT, n_inputs))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def placeholders(self, count: int) -> np.ndarray:
+        """Slots that stand for data. Nothing that is scheduled may depend on them."""
+        slots = self._append(op.CONSTANT, count)
+        self._numbers[slots] = np.nan
+        return slots
+
+    def operations(self, start: int) -> Iterator[tuple[int, int, int, int]]:
+        """Each slot from `start` on, with its operation and its operands."""
+        fields = (array[start : self._size].tolist() for array in (self._operation, self._left, self._right))
+        return zip(range(start, self._size), *fields, strict=True)
+
+    def number(self, slot: int) -> float | None:
+        """The slot's value, if it is a constant."""
+        return self._numbers.item(slot) if self._operation.item(slot) == op.CONSTANT else None
+
+    def constant(self, number: float) -> int:
+        if number not in self._constants:
+            self._constants[number] = slot = self._append(op.CONSTANT, 1).item()
+            self._numbers[slot] = number
+        return self._constants[number]
+
+    def scalar(self, operation: int, a: int, b: int | None = None) -> int:
+        """`apply` on single slots, far quicker to record. The same operation always gives the same slot."""
+        if operation == op.MULTIPLY and ONE in (a, b):
+            return a if b in (ONE, None) else b  # type: ignore[return-value]
+        key = (operation, a, a if b is None else b)
+        if key not in self._scalars:
+            self._scalars[key] = self._new_scalar(*key)
+        return self._scalars[key]
+
+    def _new_scalar(self, operation: int, a: int, b: int) -> int:
+        x, y = self.number(a), self.number(b)
+        if x is not None and y is not None:
+            return self.constant(float(_ON_NUMBERS[operation](x, y)))
+        if operation == op.LOG:
+            return self.apply(operation, Traced(np.array(a, np.int32))).slots.item()
+        if (operation == op.ADD and a == ZERO) or (operation in (op.ADD, op.SUBTRACT) and b == ZERO):
+            return a + b
+        slot = self._reserve(1).start
+        self._operation[slot], self._left[slot], self._right[slot] = operation, a, b
+        self._depth[slot] = max(self._depth.item(a), self._depth.item(b)) + 1
+        return slot
 
     def slots(self, value: Value | float) -> np.ndarray:
         if isinstance(value, Traced):
@@ -45,7 +102,7 @@ class Tape:
         if flat.size > _WORTH_MERGING:
             codes, flat = pd.factorize(flat, use_na_sentinel=False)
         new = self._append(op.CONSTANT, flat.size)
-        self._constants.append((new, flat))
+        self._numbers[new] = flat
         return np.where(flat == 0, ZERO, np.where(flat == 1, ONE, new))[codes].reshape(numbers.shape)
 
     def apply(self, operation: int, left: Value | float, right: Value | float | None = None) -> Traced:
@@ -57,6 +114,16 @@ class Tape:
         if a.ndim > 1 and len(a) > a.shape[-1]:  # the machine is fastest along long rows of adjacent slots
             return Traced(self._simplified(operation, a.T.ravel(), b.T.ravel()).reshape(a.T.shape).T)
         return Traced(self._simplified(operation, a.ravel(), b.ravel()).reshape(a.shape))
+
+    def sums_by_group(self, slots: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The groups that occur, and for each the sum of its rows of `slots`, added up in pairs."""
+        order = np.argsort(groups, kind="stable")
+        slots, groups = slots[order], groups[order]
+        while (second := (np.arange(len(groups)) - np.searchsorted(groups, groups)) % 2 == 1).any():
+            first = np.roll(second, -1)
+            slots[first] = self.apply(op.ADD, Traced(slots[first]), Traced(slots[second])).slots
+            slots, groups = slots[~second], groups[~second]
+        return groups, slots
 
     def _simplified(self, operation: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Slots for the results: ones that hold them already where algebra says so, else new ones."""
@@ -109,15 +176,20 @@ class Tape:
             self._recent[key] = self._append(operation, a.size, a, b)
         return self._recent[key]
 
-    def _append(
-        self, operation: int, count: int, a: np.ndarray | None = None, b: np.ndarray | None = None
-    ) -> np.ndarray:
+    def _reserve(self, count: int) -> slice:
         new = slice(self._size, self._size + count)
         self._size = new.stop
         if new.stop > len(self._left):
-            self._operation, self._left, self._right, self._depth = (
-                np.resize(array, 2 * new.stop) for array in (self._operation, self._left, self._right, self._depth)
+            arrays = self._operation, self._left, self._right, self._depth, self._numbers
+            self._operation, self._left, self._right, self._depth, self._numbers = (
+                np.resize(array, 2 * new.stop) for array in arrays
             )
+        return new
+
+    def _append(
+        self, operation: int, count: int, a: np.ndarray | None = None, b: np.ndarray | None = None
+    ) -> np.ndarray:
+        new = self._reserve(count)
         self._operation[new] = operation
         if a is None or b is None:
             self._left[new] = self._right[new] = self._depth[new] = 0
@@ -127,8 +199,7 @@ class Tape:
         return np.arange(new.start, new.stop, dtype=np.int32)
 
     def schedule(self, outputs: list[np.ndarray]) -> Program:
-        used, numbers = slice(self._size), np.zeros(self._size)
-        for slots, values in self._constants:
-            numbers[slots] = values
+        used = slice(self._size)
+        numbers = np.where(self._operation[used] == op.CONSTANT, self._numbers[used], 0.0)
         operands = np.array([self._left[used], self._right[used]])
         return schedule(self._operation[used], operands, self._depth[used], numbers, outputs)

@@ -1,7 +1,7 @@
 """Evaluates PyTensor formulas without compiling them: with NumPy on numbers, and onto a tape on traced arrays."""
 
 import importlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache, reduce
 from typing import Any
@@ -21,13 +21,13 @@ _DIRECT = {
     "Softplus": op.SOFTPLUS, "Sigmoid": op.SIGMOID, "GammaLn": op.LOG_GAMMA, "Erf": op.ERF, "Erfc": op.ERFC,
     "Erfcx": op.ERFCX, "I0e": op.I0E, "Sin": op.SIN, "Cos": op.COS, "ArcTan": op.ARCTAN, "Abs": op.ABSOLUTE,
     "LT": op.LESS, "EQ": op.EQUAL, "Add": op.ADD, "Mul": op.MULTIPLY, "AND": op.MULTIPLY, "Pow": op.POWER,
+    "Sqrt": op.SQUARE_ROOT,
 }  # fmt: skip
 
 # The other scalar operations, in terms of those; `f(name, *arguments)` applies one.
 _COMPOSED: dict[str, Callable[..., Value]] = {
     "Neg": lambda f, x: f("Sub", 0.0, x),
     "Sqr": lambda f, x: f("Mul", x, x),
-    "Sqrt": lambda f, x: f("Pow", x, 0.5),
     "TrueDiv": lambda f, x, y: f("Mul", x, f("Reciprocal", y) if isinstance(y, Traced) else 1 / np.asarray(y, float)),
     "Identity": lambda f, x: x,
     "Cast": lambda f, x: x,
@@ -48,10 +48,17 @@ _COMPOSED: dict[str, Callable[..., Value]] = {
     "I0": lambda f, x: f("Mul", f("I0e", x), f("Exp", f("Abs", x))),
 }
 
-_REARRANGING = {
+REARRANGING = {
     "Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1", "Join", "MakeVector", "Alloc", "Reshape", "SpecifyShape",
     "ExtractDiag", "ScalarFromTensor", "TensorFromScalar", "Split", "JoinDims", "SplitDims",
 }  # fmt: skip
+
+
+class Untraceable(SchemaError):
+    """A formula does something that the tape has no operation for."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"A prior or a family of your own applies {what} to a parameter, which the tape lacks.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +75,13 @@ def evaluate(formula: Callable[..., Any], *arguments: Any, tape: Any = None, **n
     The graph is built once for each formula and pattern of shapes.
     """
     values = (*arguments, *named.values())
-    graph = _build(formula, tuple(named), tuple(_pattern(value) for value in values))
+    graph = graph_of(formula, arguments, named)
     with np.errstate(all="ignore"):
-        return _Interpreter(tape).run(graph, [value for value in values if isinstance(value, Traced | np.ndarray)])
+        return Interpreter(tape).run(graph, [value for value in values if isinstance(value, Traced | np.ndarray)])
+
+
+def graph_of(formula: Callable[..., Any], arguments: tuple, named: Mapping[str, Any]) -> _Graph:
+    return _build(formula, tuple(named), tuple(_pattern(value) for value in (*arguments, *named.values())))
 
 
 def _pattern(value: Any) -> tuple[bool, Hashable]:
@@ -131,7 +142,7 @@ def _numpy_function(scalar_op: Any) -> Callable[..., Any]:
     return (lambda *xs: reduce(function, xs)) if arity == 2 else function
 
 
-class _Interpreter:
+class Interpreter:
     def __init__(self, tape: Any) -> None:
         self.tape = tape
 
@@ -142,10 +153,10 @@ class _Interpreter:
             return variable.data if isinstance(variable, Constant) else known[variable]
 
         for node in graph.nodes:
-            known.update(zip(node.outputs, self._node(node, [value_of(x) for x in _operands(node)]), strict=True))
+            known.update(zip(node.outputs, self.node(node, [value_of(x) for x in _operands(node)]), strict=True))
         return _map_leaves(value_of, graph.outputs)
 
-    def _node(self, node: Apply, inputs: list[Any]) -> list[Any]:
+    def node(self, node: Apply, inputs: list[Any]) -> list[Any]:
         operation, first = node.op, inputs[0] if inputs else None
         traced = any(isinstance(value, Traced) for value in inputs)
         if isinstance(operation, Elemwise):
@@ -163,7 +174,7 @@ class _Interpreter:
         name = type(operation).__name__
         if not traced or name in ("Shape", "Shape_i"):
             return _perform(node, [_array(value) for value in inputs])
-        if name in _REARRANGING:
+        if name in REARRANGING:
             is_data = [
                 isinstance(v, Traced) or "float" in getattr(x, "dtype", "")
                 for x, v in zip(node.inputs, inputs, strict=True)
@@ -172,10 +183,14 @@ class _Interpreter:
             return [Traced(np.asarray(slots, np.int32)) for slots in _perform(node, inputs)]
         if isinstance(operation, CAReduce):
             return [self.reduce(type(operation.scalar_op).__name__, first, operation.axis)]
+        if name == "Dot" or type(getattr(operation, "core_op", None)).__name__ == "Dot":
+            left, right = (self.tape.slots(value) for value in inputs)
+            products = self.tape.apply(op.MULTIPLY, Traced(left[..., None]), Traced(right[..., None, :, :]))
+            return [self.reduce("Add", products, (products.slots.ndim - 2,))]
         if name == "CumOp" and operation.mode == "add":
             totals = self._running_total(np.moveaxis(_array(first), operation.axis, 0))
             return [Traced(np.moveaxis(totals, 0, operation.axis))]
-        raise _unsupported(name)
+        raise Untraceable(f"PyTensor's {name}")
 
     def _elementwise(self, node: Apply, inputs: list[Any], traced: bool) -> Value:
         name = type(node.op.scalar_op).__name__
@@ -196,10 +211,12 @@ class _Interpreter:
             return self._scalar("Exp", self._scalar("Mul", inputs[1], self._scalar("Log", inputs[0])))
         if name == "Pow" and np.all(inputs[1] == 2):
             return self._scalar("Sqr", inputs[0])
+        if name == "Pow" and np.all(inputs[1] == 0.5):
+            return self._scalar("Sqrt", inputs[0])
         if name in _COMPOSED:
             return _COMPOSED[name](self._scalar, *inputs)
         if name not in _DIRECT:
-            raise _unsupported(name)
+            raise Untraceable(f"PyTensor's {name}")
         if len(inputs) == 1 and name not in ("Add", "Mul"):
             return self.tape.apply(_DIRECT[name], inputs[0])
         return reduce(lambda x, y: self.tape.apply(_DIRECT[name], x, y), inputs)
@@ -239,10 +256,3 @@ def _perform(node: Apply, inputs: list[Any]) -> list[Any]:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.perform(node, inputs, storage)
     return [cell[0] for cell in storage]
-
-
-def _unsupported(name: str) -> SchemaError:
-    return SchemaError(
-        f"A prior or a family of your own applies PyTensor's {name} to a parameter, which mixtab cannot "
-        "differentiate. Use another distribution, or sample `to_pymc(df)` yourself and call `from_trace`."
-    )
