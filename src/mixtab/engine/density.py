@@ -1,15 +1,18 @@
 """The compiled log-posterior of a whole table, and the predictions for any rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mixtab.data.table import Table
+from mixtab.engine.controls import Controls
 from mixtab.engine.kernel import FROZEN, GIVEN, GRADIENT
 from mixtab.engine.recording import record
-from mixtab.engine.shard import Controls, Prediction, Shard
+from mixtab.engine.shard import Prediction, Shard
 from mixtab.model.model import Model
 from mixtab.native.routines import Call, Floats, Floats2, Ints2, Routine, run, unpack
 from mixtab.threads import thread_map
@@ -31,7 +34,7 @@ class Density:
             record(model, table.take(part), part.start == 0, None if log_shares is None else log_shares[part])
             for part in self.parts
         ]
-        self.offset = sum(r.layouts[0].offsets @ r.layouts[0].weights[: r.n_units] for r in self.recordings)
+        self.offset = sum(r.layouts[0].offsets @ r.layouts[0].weights for r in self.recordings)
 
     def evaluator(self, cores: int = 1) -> "Evaluator":
         return Evaluator(self, cores)
@@ -97,6 +100,26 @@ class Evaluator:
         """Each row's log-likelihood and memberships at one point."""
         parts = [shard.predict(point[None]) for shard in self.shards]
         return np.concatenate([p.log_likelihood[0] for p in parts]), np.concatenate([p.membership for p in parts])
+
+    @contextmanager
+    def frozen(self, membership: np.ndarray | None = None) -> Iterator[None]:
+        """Hold the memberships at these, or at those of the last gradient: the objective of an M-step."""
+        if membership is not None:
+            for shard, part in zip(self.shards, self.density.parts, strict=True):
+                shard.set_membership(membership[part])
+            with self.controls.in_mode(GIVEN):
+                self(np.zeros_like(self.gradient))
+        with self.controls.in_mode(FROZEN):
+            yield
+
+    @cached_property
+    def frozen_call(self) -> Call:
+        """Like `call` within `frozen()`."""
+        return self.controls.frozen(self.call)
+
+    def raise_failure(self) -> None:
+        """Raise what went wrong in Python, if `call` was made from a thread that is not Python's."""
+        self.call.raise_failure()
 
     def freeze(self, membership: np.ndarray) -> None:
         """Hold the memberships at these until `thaw`, which makes the density the objective of an M-step."""

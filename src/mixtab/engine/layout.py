@@ -1,116 +1,191 @@
 """Gathers the terms of rows' cluster scores, and lays them out in the form that the kernel runs fastest."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mixtab.engine.kernel import TILE
-from mixtab.native.lanes import LANES
+from mixtab.engine.kernel import Pass, pass_over_rows
+from mixtab.engine.lookups import Lookups
+from mixtab.engine.scattered import Scattered
+from mixtab.native.lanes import BLOCK, LANES, TILE
 from mixtab.native.machine import ADD, MULTIPLY
+from mixtab.native.routines import Call
+from mixtab.native.row_algebra import ROWS_PER_ENTRY, Column, RowAlgebra, Step, Sum, few_distinct
+from mixtab.native.row_program import RowProgram, RowWriter, in_blocks
+from mixtab.native.row_tracing import trace_row
+from mixtab.native.schedule import aligned_zeros
 from mixtab.native.tape import ZERO, Tape, Traced, Value
+from mixtab.native.tracing import Untraceable, evaluate
 
 _FEW_VALUES = 8  # a statistic with no more values than this is cheaper as part of a lookup
+_ROWS_TO_JOIN = 2_000  # with fewer rows, too few lookups can be joined for that to hold
 _LARGEST_JOINT = 512  # a joint lookup of more entries falls out of the fastest cache
 _ENTRY_COST = 8  # of one cluster's entry in a joint lookup, in units of looking up one row
+_STATISTICS_AT_ONCE = 32  # as many as stay in the fastest cache while the clusters take their turns
+_STATISTICS_PER_SUM = 16  # for the cost of a sum on the tape
+_SPARSE = 0.5  # a formula for a smaller share of the rows runs on those alone
+
+type Source = Lookups | RowProgram | Scattered
+type _Lookup = tuple[np.ndarray, np.ndarray]  # each row's entry; and slots by entry and cluster
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The read-only part of `kernel.Rows`, with the tape's slot for each factor."""
+    """The read-only part of the kernel's pass, with the tape's slot for each factor."""
 
-    statistics: np.ndarray  # tile, statistic, row in tile
-    codes: np.ndarray  # tile, lookup, row in tile
+    k: int
     weights: np.ndarray
-    slots: np.ndarray  # factor, lane
-    offsets: np.ndarray  # by row: what all clusters' scores have in common
+    linear: list[Source]
+    nonlinear: list[Source]
+    slots: np.ndarray  # the sources', one after another, each from the start of a cache line
+    offsets: np.ndarray  # by row: what depends on no parameter and is the same for all clusters
+
+    def bind(self, mode: np.ndarray, factors: np.ndarray, gradient: np.ndarray) -> Call:
+        """The kernel, with memory of its own for one thread."""
+        cursor, calls, starts = np.zeros(2, np.int64), [], [0]
+        for source in self.linear + self.nonlinear:
+            span = slice(starts[-1], starts[-1] + source.slots.size)
+            calls.append(source.bind(cursor, factors[span], gradient[span]))
+            starts.append(starts[-1] + _rounded_up(source.slots.size, TILE))
+        handles = np.array([[call.handle for call in source] for source in calls], np.int64).reshape(-1, 3, 2)
+        n_rows, size = _rounded_up(len(self.weights), BLOCK), (1 + _rounded_up(self.k, LANES)) * BLOCK
+        weights, linear = aligned_zeros(n_rows), slice(starts[len(self.linear)])
+        weights[: len(self.weights)] = self.weights
+        memory = map(aligned_zeros, (size, size * (n_rows // BLOCK if self.nonlinear else 1), n_rows, n_rows * self.k))
+        record = Pass(
+            mode, self.k, cursor, *np.ascontiguousarray(handles.swapaxes(0, 1)), len(self.linear), factors[linear],
+            gradient[linear], weights, *memory,
+        )  # fmt: skip
+        return pass_over_rows.bind(record, calls)
 
 
 class LayoutBuilder:
-    """Takes terms by row. With `units`, each row's goes to its unit, and `weights` are by unit."""
+    """Terms are given by row of the table. With `units`, each row's unit, the kernel's rows are the units."""
 
     def __init__(self, tape: Tape, weights: np.ndarray, k: int, units: np.ndarray | None = None) -> None:
         self._tape, self._weights, self._k, self._units = tape, weights, k, units
-        self._statistics: list[np.ndarray] = []
-        self._factors: list[np.ndarray] = []
-        self._lookups: list[tuple[np.ndarray, np.ndarray]] = []
+        self._products: dict[bytes, list[np.ndarray]] = {}  # each statistic's factors
+        self._lookups: list[_Lookup] = []
+        self._formulas: list[tuple[list[Sum], np.ndarray]] = []  # with the rows that each applies to
         self._offsets = np.zeros(len(weights))
+
+    def normaliser(self) -> Layout:
+        """The terms so far under negated weights, which takes the log of the sum of their exponentials away again."""
+        self._offsets = np.zeros_like(self._offsets)  # they would cancel
+        return replace(self.layout(), weights=-self._weights)
 
     def add_product(self, statistic: np.ndarray, factor: Value) -> None:
         """Add statistic[row] x factor[cluster]."""
         if self._units is not None:
-            statistic = np.bincount(self._units, statistic)
+            statistic = np.bincount(self._units, statistic, len(self._weights))
         if not isinstance(factor, Traced) and np.ptp(factor) == 0:
             self._offsets += statistic * np.ravel(factor)[0]
-            return
-        slots = np.broadcast_to(self._tape.slots(factor), self._k)
-        if len(set(statistic[:: len(statistic) // 64 + 1].tolist())) <= _FEW_VALUES:
-            codes, values = pd.factorize(statistic)
-            if len(values) <= _FEW_VALUES:
-                self._add_by_unit(codes, self._tape.apply(MULTIPLY, values[:, None], Traced(slots)).slots)
-                return
-        self._statistics.append(statistic)
-        self._factors.append(slots)
+        else:
+            self._add_product(statistic, np.broadcast_to(self._tape.slots(factor), self._k))
 
     def add_lookup(self, codes: np.ndarray, table: Value) -> None:
         """Add table[codes[row], cluster], or nothing where the code is -1."""
         slots = self._tape.slots(table)
         slots = np.broadcast_to(slots, (len(slots), self._k))
+        if (slots == ZERO).all():
+            return
         if self._units is not None:
-            codes, slots = (
-                np.arange(len(self._weights)),
-                self._sums_by_unit(self._units[codes >= 0], slots[codes[codes >= 0]]),
-            )
-        self._add_by_unit(codes, slots)
-
-    def _sums_by_unit(self, units: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        """Neighbours are added in pairs, so a long unit makes no long chain of sums."""
-        order = np.argsort(units, kind="stable")
-        units, slots = units[order], slots[order]
-        while len(second := np.flatnonzero((np.arange(len(units)) - np.searchsorted(units, units)) % 2)):
-            slots[second - 1] = self._tape.apply(ADD, Traced(slots[second - 1]), Traced(slots[second])).slots
-            units, slots = np.delete(units, second), np.delete(slots, second, axis=0)
-        sums = np.full((len(self._weights), self._k), ZERO, np.int32)
-        sums[units] = slots
-        return sums
-
-    def negated(self) -> "LayoutBuilder":
-        """The terms so far, under weights of the other sign."""
-        twin = LayoutBuilder(self._tape, -self._weights, self._k, self._units)
-        twin._statistics, twin._factors, twin._lookups = (
-            list(self._statistics),
-            list(self._factors),
-            list(self._lookups),
-        )
-        self._offsets = np.zeros_like(self._offsets)  # they would cancel
-        return twin
-
-    def _add_by_unit(self, codes: np.ndarray, slots: np.ndarray) -> None:
+            units, codes, n_units = self._units[codes >= 0], codes[codes >= 0], len(self._weights)
+            if len(slots) * n_units <= _STATISTICS_PER_SUM * len(codes):
+                counts = np.bincount(codes * n_units + units, minlength=len(slots) * n_units).reshape(-1, n_units)
+                for count, factor in zip(counts, slots, strict=True):
+                    self._add_product(count, factor)
+                return
+            present, slots = self._tape.sums_by_group(slots[codes], units)
+            codes = np.full(n_units, -1)
+            codes[present] = np.arange(len(present))
         if (absent := codes < 0).any():
             codes, slots = np.where(absent, len(slots), codes), np.vstack([slots, np.full(self._k, ZERO, np.int32)])
-        if (slots != ZERO).any():
-            self._lookups.append((codes, slots))
+        self._lookups.append((codes, slots))
+
+    def add_formula(
+        self, formula: Callable[..., Any], where: np.ndarray, data: Mapping[str, np.ndarray], parameters: Mapping
+    ) -> None:
+        """Add formula(**data, **parameters) in the rows that `where` marks, of which there must be some."""
+        data = {name: array[where][:, None] for name, array in data.items()}
+        n_rows = int(where.sum())
+        columns = [column for array in data.values() for column in array.reshape(n_rows, -1).T]
+        if (distinct := few_distinct(columns, max(n_rows, BLOCK) // ROWS_PER_ENTRY)) is None:
+            try:
+                trace = trace_row(formula, data, parameters, self._tape, self._k)
+            except (Untraceable, ValueError, IndexError):  # it needs to see all its rows; a real fault is raised again
+                distinct = few_distinct(columns, n_rows)
+            else:
+                return self._add_rows(RowAlgebra(self._tape, trace, n_rows), where)
+        places, rows = distinct  # type: ignore[misc]
+        table = evaluate(formula, tape=self._tape, **{name: array[rows] for name, array in data.items()}, **parameters)
+        slots = np.broadcast_to(self._tape.slots(table), (len(rows), self._k))
+        return self.add_lookup(_in_all_rows(places, where, -1), Traced(slots))
 
     def layout(self) -> Layout:
-        lookups, width = self._joined_lookups(), -(-self._k // LANES) * LANES
-        tables = [np.array(self._factors, np.int32).reshape(-1, self._k), *(slots for _, slots in lookups)]
-        starts = np.cumsum([len(table) for table in tables])
+        statistics, lookups = self._statistics()
+        linear = [source for source in (statistics, self._joined(self._lookups + lookups)) if source]
+        nonlinear = self._programs()
+        slots = [np.pad(s.slots.ravel(), (0, -s.slots.size % TILE), constant_values=ZERO) for s in linear + nonlinear]
         return Layout(
-            self._tiled(self._statistics, np.float64),
-            self._tiled(
-                [(codes + start) * width for (codes, _), start in zip(lookups, starts, strict=False)], np.uint32
-            ),
-            self._tiled([self._weights], np.float64).ravel(),
-            np.pad(np.vstack(tables), ((0, int(not starts[-1])), (0, width - self._k)), constant_values=ZERO),
-            self._offsets,
+            self._k, self._weights, linear, nonlinear, np.concatenate([np.zeros(0, np.int32), *slots]), self._offsets
         )
 
-    def _joined_lookups(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _add_product(self, statistic: np.ndarray, slots: np.ndarray) -> None:
+        self._products.setdefault(np.asarray(statistic, float).tobytes(), []).append(slots)
+
+    def _add_rows(self, algebra: RowAlgebra, where: np.ndarray) -> None:
+        """Terms of data alone become statistics, and those of few distinct values lookups. A program does the rest."""
+        scores = [dict(total) for total in algebra.scores]
+        tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        for term in {term: None for total in scores for term in total} if where.mean() >= _SPARSE else ():
+            if isinstance(term, Step) and not algebra.distinct_rows(term):
+                continue
+            factor = np.array([total.pop(term, ZERO) for total in scores], np.int32)
+            if isinstance(term, Step):
+                places, rows = distinct = algebra.distinct_rows(term)  # type: ignore[misc]
+                table = tables.setdefault(id(distinct), (places, np.full((len(rows), self._k), ZERO, np.int32)))[1]
+                used, values = factor != ZERO, self._tape.slots(algebra.on_tape(term, rows))
+                product = self._tape.apply(MULTIPLY, Traced(values[:, None]), Traced(factor[used]))
+                table[:, used] = self._tape.apply(ADD, Traced(table[:, used]), product).slots
+            else:
+                numbers = [self._tape.number(slot) for slot in factor.tolist()]
+                statistic = _in_all_rows(term.values if term else 1.0, where, 0.0)
+                self.add_product(statistic, Traced(factor) if None in numbers else np.array(numbers))
+        for places, table in tables.values():
+            self.add_lookup(_in_all_rows(places, where, -1), Traced(table))
+        if any(scores):
+            self._formulas.append((scores, where))
+
+    def _statistics(self) -> tuple[RowProgram | None, list[_Lookup]]:
+        """The products as a program, but for those that are cheaper as lookups."""
+        n_rows, terms, lookups = len(self._weights), list[tuple[Column | None, list[int]]](), []
+        for key, factors in self._products.items():
+            statistic, slots = np.frombuffer(key), factors[0]
+            if len(factors) > 1:
+                slots = self._tape.sums_by_group(np.array(factors), np.zeros(len(factors), int))[1][0]
+            if (statistic == 1).all():
+                terms.append((None, slots.tolist()))
+            elif n_rows >= _ROWS_TO_JOIN and (distinct := few_distinct([statistic], _FEW_VALUES)):
+                table = self._tape.apply(MULTIPLY, statistic[distinct[1], None], Traced(slots))
+                lookups.append((distinct[0], table.slots))
+            elif statistic.any():
+                terms.append((Column(statistic), slots.tolist()))
+        writer = RowWriter(self._tape, n_rows)
+        for start in range(0, len(terms), _STATISTICS_AT_ONCE):
+            some = terms[start : start + _STATISTICS_AT_ONCE]
+            writer.add([{term: slots[j] for term, slots in some if slots[j] != ZERO} for j in range(self._k)])
+        return writer.program() if terms else None, lookups
+
+    def _joined(self, lookups: list[_Lookup]) -> Lookups | None:
         """Small lookups joined into one over the combinations that occur: six binary columns cost as one."""
-        work_by_row = len(self._weights) * -(-self._k // LANES)
-        largest = max(min(work_by_row // (_ENTRY_COST * self._k), _LARGEST_JOINT), 1)
-        joined: list[tuple[np.ndarray, np.ndarray]] = []
-        for codes, slots in sorted(self._lookups, key=lambda lookup: len(lookup[1])):
+        width = _rounded_up(self._k, LANES)
+        largest = max(min(len(self._weights) * width // LANES // (_ENTRY_COST * self._k), _LARGEST_JOINT), 1)
+        joined: list[_Lookup] = []
+        for codes, slots in sorted(lookups, key=lambda lookup: len(lookup[1])):
             if joined and len(slots) <= largest:
                 earlier_codes, earlier = joined[-1]
                 joint_codes, pairs = pd.factorize(earlier_codes * len(slots) + codes)
@@ -121,11 +196,39 @@ class LayoutBuilder:
                     joined[-1] = joint_codes, table.slots
                     continue
             joined.append((codes, slots))
-        return joined
+        if not joined:
+            return None
+        starts = np.cumsum([0, *(len(slots) for _, slots in joined)])
+        offsets = [(codes + start) * width for (codes, _), start in zip(joined, starts, strict=False)]
+        entries = np.pad(
+            np.vstack([slots for _, slots in joined]), ((0, 0), (0, width - self._k)), constant_values=ZERO
+        )
+        return Lookups(in_blocks(offsets, len(self._weights), TILE, np.uint32), entries)
 
-    def _tiled(self, columns: list[np.ndarray], dtype: type) -> np.ndarray:
-        n_rows = len(self._weights)
-        padded: np.ndarray = np.zeros((len(columns), -(-n_rows // TILE) * TILE), dtype)
-        for row, column in zip(padded, columns, strict=True):
-            row[:n_rows] = column
-        return np.ascontiguousarray(padded.reshape(len(columns), padded.shape[1] // TILE, TILE).transpose(1, 0, 2))
+    def _programs(self) -> list[Source]:
+        n_rows, sources = len(self._weights), list[Source]()
+        on_all, on_own = RowWriter(self._tape, n_rows), dict[bytes, RowWriter]()
+        for scores, where in self._formulas:
+            if self._units is None and where.mean() >= _SPARSE:
+                on_all.add(scores, None if where.all() else where)
+            else:
+                on_own.setdefault(where.tobytes(), RowWriter(self._tape, int(where.sum()))).add(scores)
+        if len((program := on_all.program()).instructions):
+            sources.append(program)
+        if on_own:
+            units = np.arange(n_rows) if self._units is None else self._units
+            programs = [writer.program() for writer in on_own.values()]
+            targets = [units[np.frombuffer(where, bool)] for where in on_own]
+            slots = np.concatenate([program.slots for program in programs])
+            sources.append(Scattered(programs, targets, -(-n_rows // BLOCK), self._k, slots))
+        return sources
+
+
+def _rounded_up(number: int, step: int) -> int:
+    return -(-number // step) * step
+
+
+def _in_all_rows(values: np.ndarray | float, where: np.ndarray, elsewhere: float) -> np.ndarray:
+    full = np.full(len(where), elsewhere)
+    full[where] = values
+    return full

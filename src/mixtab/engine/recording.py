@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixtab.data.table import Table, distinct_rows, is_missing
+from mixtab.data.table import Table, is_missing
 from mixtab.engine.layout import Layout, LayoutBuilder
 from mixtab.families import ExponentialFamily, Family
 from mixtab.families.priors import prior_log_density
@@ -40,7 +40,7 @@ def record(model: Model, table: Table, with_prior: bool, log_shares: np.ndarray 
     else:
         scores.add_at(table.first_rows, log_shares[table.first_rows])
     model.add_columns(scores, table, values)
-    layouts = [builder.layout() for builder in scores.builders]
+    layouts = [scores.builder.layout(), *scores.normalisers]
     program = tape.schedule([prior_slots, *(layout.slots for layout in layouts)])
     layouts = [replace(layout, slots=slots) for layout, slots in zip(layouts, program.outputs[1:], strict=True)]
     units = (slice(None), slice(None)) if table.units is None else (table.unit_of_row, table.first_rows)
@@ -76,20 +76,15 @@ class TapedScores:
     def __init__(self, tape: Tape, table: Table, k: int) -> None:
         self.k, self._tape, self._n_rows = k, tape, len(table)
         units = None if table.units is None else table.unit_of_row
-        self.builders = [LayoutBuilder(tape, table.weights[table.first_rows], k, units)]
+        self.builder = LayoutBuilder(tape, table.weights[table.first_rows], k, units)
+        self.normalisers: list[Layout] = []
 
     def apply(self, formula: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
         return evaluate(formula, *arguments, tape=self._tape, **named)
 
     def add(self, formula: Callable[..., Any], where: Array, data: Arrays, parameters: Arrays) -> None:
-        if not where.any():
-            return
-        chosen = {name: array[where] for name, array in data.items()}
-        places, firsts = distinct_rows(np.column_stack(list(chosen.values())).T)
-        codes = np.full(self._n_rows, -1)
-        codes[where] = places
-        distinct = {name: array[firsts][:, None] for name, array in chosen.items()}
-        self.builders[0].add_lookup(codes, self.apply(formula, **distinct, **parameters))
+        if where.any():
+            self.builder.add_formula(formula, where, data, parameters)
 
     def add_terms(self, formula: Callable[..., Any], where: Array, data: Arrays, parameters: Arrays) -> None:
         if not where.any():
@@ -100,7 +95,7 @@ class TapedScores:
             full = np.zeros((statistic.shape[2] if is_vector else 1, self._n_rows))
             full[:, where] = statistic[:, 0].T if statistic.ndim else statistic
             for j, entry in enumerate(full):
-                self.builders[0].add_product(entry, Traced(self._tape.slots(factor)[:, j]) if is_vector else factor)
+                self.builder.add_product(entry, Traced(self._tape.slots(factor)[:, j]) if is_vector else factor)
 
     def add_family(self, family: Family, values: Array, parameters: Arrays) -> None:
         seen, data = ~is_missing(values), {"value": values}
@@ -120,10 +115,10 @@ class TapedScores:
     def add_at(self, rows: Array, scores: Array) -> None:
         codes = np.full(self._n_rows, -1)
         codes[rows] = np.arange(len(rows))
-        self.builders[0].add_lookup(codes, scores)
+        self.builder.add_lookup(codes, scores)
 
     def normalise(self) -> None:
-        self.builders.append(self.builders[0].negated())
+        self.normalisers.append(self.builder.normaliser())
 
     def positions(self, where: Array) -> Array | None:
         return np.flatnonzero(where) if where.any() else None

@@ -4,23 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixtab.engine.kernel import GRADIENT, PREDICT, TILE, Rows, pass_over_rows
+from mixtab.engine.controls import Controls
+from mixtab.engine.kernel import PREDICT
 from mixtab.engine.recording import Recording
+from mixtab.native.lanes import BLOCK
 from mixtab.native.machine import backward, forward
 from mixtab.native.routines import Floats, Floats2, Ints, Ints2, Routine, Slots, run, unpack
+from mixtab.native.row_program import in_blocks
 from mixtab.native.schedule import aligned_zeros
-
-
-class Controls(NamedTuple):
-    """What a caller sets before an evaluation. All shards of a density share one."""
-
-    point: np.ndarray
-    modes: np.ndarray  # the kernel's mode for the scores, and for their normaliser
-    prior_weight: np.ndarray
-
-    @classmethod
-    def of(cls, size: int) -> "Controls":
-        return cls(np.zeros(size), np.array([GRADIENT, GRADIENT]), np.ones(1))
 
 
 class _Evaluation(NamedTuple):
@@ -105,22 +96,11 @@ class Shard:
     def __init__(self, recording: Recording, k: int, controls: Controls, gradient: np.ndarray) -> None:
         self._recording, self._k, self._controls = recording, k, controls
         machine = recording.program.machine()
-        slots = np.concatenate([layout.slots.ravel() for layout in recording.layouts])
+        slots = np.concatenate([layout.slots for layout in recording.layouts])
         factors, factor_gradient = aligned_zeros(len(slots)), aligned_zeros(len(slots))
-        self.kernels, start = [], 0
-        for i, layout in enumerate(recording.layouts):
-            span, (_, width), n_padded = (
-                slice(start, start + layout.slots.size),
-                layout.slots.shape,
-                len(layout.weights),
-            )
-            start = span.stop
-            rows = Rows(
-                controls.modes[i:], layout.statistics.shape[1], layout.codes.shape[1], layout.statistics.ravel(),
-                layout.codes.ravel(), layout.weights, np.where(np.arange(width) < k, 0, -np.inf), factors[span],
-                factor_gradient[span], aligned_zeros(TILE * width), np.zeros(n_padded), np.zeros(n_padded * width),
-            )  # fmt: skip
-            self.kernels.append(pass_over_rows.bind(rows))
+        ends = np.cumsum([len(layout.slots) for layout in recording.layouts])[:-1]
+        memory = zip(recording.layouts, np.split(factors, ends), np.split(factor_gradient, ends), strict=True)
+        self.kernels = [layout.bind(controls.modes[i:], *own) for i, (layout, *own) in enumerate(memory)]
         tape = forward.bind(machine), backward.bind(machine)
         evaluation = _Evaluation(
             *controls, tape[0].handle, tape[1].handle, np.array([kernel.handle for kernel in self.kernels]),
@@ -130,12 +110,12 @@ class Shard:
 
     def set_membership(self, membership: np.ndarray) -> None:
         """By row and cluster, for the mode GIVEN. A unit takes that of its first row."""
-        self._by_unit(self.kernels[0].record.membership)[:] = membership[self._recording.first_rows]
+        by_unit = membership[self._recording.first_rows]
+        self.kernels[0].record.membership[:] = in_blocks(list(by_unit.T), len(by_unit)).ravel()
 
-    def _by_unit(self, padded: np.ndarray) -> np.ndarray:
-        rows = self.kernels[0].record
-        shaped = padded.reshape(*padded.shape[:-1], len(rows.weights), len(rows.padding))
-        return shaped[..., : self._recording.n_units, : self._k]
+    def _by_unit(self, blocks: np.ndarray) -> np.ndarray:
+        turned = blocks.reshape(len(blocks), -1, self._k, BLOCK).swapaxes(2, 3)
+        return turned.reshape(len(blocks), -1, self._k)[:, : self._recording.n_units]
 
     def predict(self, points: np.ndarray, each_draw: bool = False, log_likelihood: bool = True) -> Prediction:
         """Memberships, averaged over the points unless `each_draw`, and each row's log-likelihood at each."""
@@ -146,9 +126,8 @@ class Shard:
             rows.membership[None], np.empty((len(points), n_units * log_likelihood)),
             np.zeros((len(points) if each_draw else 1, len(rows.membership))), np.empty(len(points)),
         )  # fmt: skip
-        self._controls.modes[:] = PREDICT
-        _predict.bind(job)()
-        self._controls.modes[:] = GRADIENT
+        with self._controls.in_mode(PREDICT):
+            _predict.bind(job)()
         if log_likelihood:
             job.log_likelihood[:] += self._recording.layouts[0].offsets
         units = self._recording.unit_of_row

@@ -48,16 +48,16 @@ class Lanes:
     def width(self) -> int:
         return self.code.type.count
 
-    def _code_of(self, other: "Lanes | float") -> Any:
+    def code_of(self, other: "Lanes | float") -> Any:
         return other.code if isinstance(other, Lanes) else _doubles(self.width)([float(other)] * self.width)
 
     def _arithmetic(self, name: str, other: "Lanes | float", reflected: bool = False) -> "Lanes":
-        operands = [self.code, self._code_of(other)][:: -1 if reflected else 1]
+        operands = [self.code, self.code_of(other)][:: -1 if reflected else 1]
         # A flag of its own keeps numba from adding "reassoc", which would undo the care taken over rounding.
         return Lanes(self.builder, getattr(self.builder, name)(*operands, flags=["contract"]))
 
     def _compare(self, relation: str, other: "Lanes | float") -> "Lanes":
-        return Lanes(self.builder, self.builder.fcmp_ordered(relation, self.code, self._code_of(other), flags=["nsz"]))
+        return Lanes(self.builder, self.builder.fcmp_ordered(relation, self.code, self.code_of(other), flags=["nsz"]))
 
     __add__ = __radd__ = partialmethod(_arithmetic, "fadd")
     __mul__ = __rmul__ = partialmethod(_arithmetic, "fmul")
@@ -81,7 +81,7 @@ class Lanes:
 
 def where(condition: Any, chosen: Any, other: Any) -> Any:
     builder = condition.builder
-    return Lanes(builder, builder.select(condition.code, condition._code_of(chosen), condition._code_of(other)))
+    return Lanes(builder, builder.select(condition.code, condition.code_of(chosen), condition.code_of(other)))
 
 
 def maximum(a: Any, b: Any) -> Any:
@@ -110,7 +110,7 @@ def lanewise(formula: Callable[..., Any], n_results: int = 1, width: int | None 
             result = formula(*vectors)
             if n_results == 1:
                 return result.code
-            return context.make_tuple(builder, result_type, [vectors[0]._code_of(each) for each in result])
+            return context.make_tuple(builder, result_type, [vectors[0].code_of(each) for each in result])
 
         return result_type(nb.types.StarArgTuple.from_types(operands)), emit
 
