@@ -1,0 +1,140 @@
+"""Which columns depend on which within given clusters: a sparse chain of regressions.
+
+Every column is reduced to its residuals within the clusters, and treated as normal. That is only to choose the parents,
+which takes milliseconds; the model itself is then fitted with each column's own family.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mixtab.data.table import Table
+from mixtab.families.observed import Observed
+from mixtab.model.columns import ColumnPart
+from mixtab.model.model import Model
+from mixtab.model.regressors import Regressor
+
+type Structure = dict[str, tuple[str, ...]]  # the parents of each column that has some
+
+_MOST_PARENTS = 8
+_MOST_LEVELS = 12
+_MOST_ROWS = 3_000  # more rows than this count as this many, or the faintest dependence would be worth modelling
+_MOST_MISSING = 0.3  # of a parent
+_OUTLIER = 4.0  # standard deviations
+_PRIOR_ROWS = 5  # that steady a small cluster's spread
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The columns that can be related, as standardised terms side by side."""
+
+    names: list[str]
+    values: np.ndarray  # row, term; 0 where missing
+    seen: np.ndarray
+    owners: np.ndarray  # the column of each term
+    weights: np.ndarray
+    ranks: np.ndarray  # by column: a column's parents have no higher rank
+
+    @classmethod
+    def of(cls, model: Model, table: Table) -> "Terms":
+        """Columns whose dependence is declared, and blocks, are left as they are."""
+        parts = sorted(filter(_is_free, model.columns.values()), key=lambda part: part.name)
+        blocks = []
+        for part in parts:
+            values = table.values[part.name]
+            regressor = Regressor.of(part.column.modelled[0], Observed.of(values, table.weights), part.family)
+            blocks.append(regressor.terms(values) / regressor.sds)
+        values = np.hstack([np.zeros((len(table), 0)), *blocks])
+        missing = np.array([np.average(np.isnan(block[:, 0]), weights=table.weights) for block in blocks])
+        # Labels come first: a number given a label is a plain shift, but a label given a number leaves it two-humped.
+        kinds = np.array([0 if part.column.levels and not part.family.is_ordered else 1 for part in parts])
+        owners = np.repeat(np.arange(len(parts)), [block.shape[1] for block in blocks])
+        ranks = kinds + 2 * (missing > 0.02) + 4 * (missing > _MOST_MISSING)
+        return cls([part.name for part in parts], np.nan_to_num(values), ~np.isnan(values), owners, table.weights, ranks)
+
+    def correlations(self, membership: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pooled over the clusters; and the weight of the rows in which each term was seen."""
+        weighted = membership * self.weights[:, None]
+        counts = weighted.T @ self.seen + 1e-9
+        means = weighted.T @ self.values / counts
+        squares = np.maximum(weighted.T @ self.values**2 - counts * means**2, 0)
+        pooled = squares.sum(0) / counts.sum(0) + 1e-9
+        sds = np.sqrt((squares + _PRIOR_ROWS * pooled) / (counts + _PRIOR_ROWS))
+        products = np.zeros((len(self.owners), len(self.owners)))
+        for own, mean, sd in zip(weighted.T, means, sds, strict=True):
+            rows = own > 1e-3 * self.weights
+            residuals = np.clip((self.values[rows] - mean) / sd, -_OUTLIER, _OUTLIER) * self.seen[rows]
+            products += (residuals.T * own[rows]) @ residuals
+        scale = np.sqrt(np.diag(products)) + 1e-9
+        return products / np.outer(scale, scale), counts.sum(0)
+
+
+def _is_free(part: ColumnPart) -> bool:
+    return not (part.family.is_vector or part.parents or len(part.column.levels) > _MOST_LEVELS)
+
+
+def find_structure(terms: Terms, membership: np.ndarray) -> tuple[Structure, float]:
+    """The parents that pay for their slopes by the extended BIC, and about how much log-likelihood they gain."""
+    if len(terms.names) < 2:
+        return {}, 0.0
+    correlations, counts = terms.correlations(membership)
+    structure, total, earlier = {}, 0.0, np.zeros(len(terms.names), bool)
+    for column in _order(terms, correlations):
+        n_rows = min(counts[terms.owners == column][0] - membership.shape[1], _MOST_ROWS)
+        parents, gain = _forward_selection(correlations, terms.owners, column, earlier, max(n_rows, 2))
+        if parents:
+            structure[terms.names[column]], total = tuple(terms.names[parent] for parent in parents), total + gain
+        earlier[column] = terms.ranks[column] < 4
+    return structure, total
+
+
+def _order(terms: Terms, correlations: np.ndarray) -> list[int]:
+    """Within a rank, the column most tied to those before it comes next, so that a tree needs one parent each."""
+    starts = np.flatnonzero(np.diff(terms.owners, prepend=-1))
+    ties = np.add.reduceat(np.add.reduceat(correlations**2, starts, axis=0), starts, axis=1)
+    np.fill_diagonal(ties, 0)
+    order: list[int] = []
+    pull, ranks = 1e-3 * ties.sum(1), terms.ranks.astype(float)
+    for _ in terms.names:
+        order.append(int(np.where(ranks == ranks.min(), pull.round(9), -1).argmax()))
+        pull, ranks[order[-1]] = pull + ties[order[-1]], np.inf
+    return order
+
+
+def _forward_selection(
+    correlations: np.ndarray, owners: np.ndarray, column: int, allowed: np.ndarray, n_rows: float
+) -> tuple[list[int], float]:
+    """Add the parent that pays best, until none does. `factor` is a growing Cholesky factor of those chosen."""
+    own, sizes = np.flatnonzero(owners == column), np.bincount(owners)
+    price = sizes * len(own) * np.log(n_rows) / 2 + np.log(len(sizes))
+    factor, allowed = np.zeros((0, len(owners))), allowed.copy()
+    parents: list[int] = []
+    total = 0.0
+    while len(parents) < _MOST_PARENTS and allowed.any():
+        left = np.maximum(np.diag(correlations) - (factor**2).sum(0), 1e-4)
+        shared = correlations[own] - factor[:, own].T @ factor
+        explained = np.minimum(shared**2 / np.outer(left[own], left), 0.999)
+        gains = np.bincount(owners, -n_rows / 2 * np.log1p(-explained).sum(0))
+        best = int(np.where(allowed, gains - price, -np.inf).argmax())
+        if gains[best] <= price[best]:
+            break
+        parents.append(best)
+        total, allowed[best] = total + gains[best], False
+        for term in np.flatnonzero(owners == best):
+            row = correlations[term] - factor[:, term] @ factor
+            factor = np.vstack([factor, row / np.sqrt(max(row[term], 1e-4))])
+    return parents, total
+
+
+def with_structure(model: Model, table: Table, structure: Structure) -> Model:
+    """The model with these further parents."""
+    if not structure:
+        return model
+    columns = tuple(
+        replace(column, family=column.family.with_options(given=structure[column.name]))
+        if column.name in structure
+        else column
+        for column in model.encoding.columns
+    )
+    encoding = replace(model.encoding, columns=columns)
+    return Model.resolve(encoding, table, model.k, model.concentration, model.membership)
