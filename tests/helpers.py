@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 
 import mixtab as mt
 from mixtab.engine.density import Density
@@ -37,3 +38,10 @@ def assert_matches_pymc(mixture, frame, **roles):
         found, found_gradient = evaluator(point)
         np.testing.assert_allclose(found, value, rtol=1e-8)
         np.testing.assert_allclose(found_gradient, gradient, rtol=1e-8, atol=1e-8)
+
+
+def base_table(n=400, seed=0):
+    """Two equal clusters in two normals, a count and a flag; and the clusters."""
+    rng, z = np.random.default_rng(seed), np.arange(n) % 2
+    numbers = {"a": rng.normal(3 * z), "b": rng.normal(10 - 2 * z), "c": rng.poisson(2 + 3 * z)}
+    return pd.DataFrame(numbers | {"d": 1 * (rng.random(n) < 0.25 + 0.5 * z)}), z

@@ -65,7 +65,7 @@ def run_checks(posterior: Posterior) -> Checks:
     by_name, flagged = {cell.name: cell for cell in cells}, columns[columns["flagged"]]
     advice = {name: by_name[name].advice(rows) for name, rows in flagged.groupby("column")}
     columns["suggestion"] = np.where(columns["flagged"], columns["column"].map(advice), "").astype(str)
-    pairs = _flagged(check_pairs(cells, clusters, k, posterior.cores), n_replicates)
+    pairs = _flagged(check_pairs(cells, clusters, k, posterior.cores, posterior.model.has_dependence), n_replicates)
     pairs["suggestion"] = ""
     names = zip(*(pairs.loc[pairs["flagged"], side] for side in ("first", "second")), strict=True)
     pairs.loc[pairs["flagged"], "suggestion"] = [

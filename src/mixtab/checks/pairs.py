@@ -1,4 +1,6 @@
-"""Are columns independent within clusters, as the model assumes?"""
+"""Are columns related within clusters only as the model says?"""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,11 @@ _RANK_SCORES = np.array([-1.3, -0.75, -0.4, -0.13, 0.13, 0.4, 0.75, 1.3])  # hal
 _RARE = 0.25  # keeps one chance meeting of two rare levels from counting as perfect correlation
 
 
-def check_pairs(cells: list[Cell], clusters: np.ndarray, k: int, cores: int) -> pd.DataFrame:
-    """The statistic adds up rows x squared correlation over clusters, and over the indicators of a label."""
+def check_pairs(cells: list[Cell], clusters: np.ndarray, k: int, cores: int, related: bool) -> pd.DataFrame:
+    """The statistic adds up rows x squared correlation over clusters, and over the indicators of a label.
+
+    If the model has `related` columns, correlations are measured from those that it expects.
+    """
     scores = [_scores(cell) for cell in cells]
     sizes = np.array([len(table) for table in scores])
     owners, starts = np.repeat(np.arange(len(cells)), sizes), np.cumsum(sizes) - sizes
@@ -20,17 +25,31 @@ def check_pairs(cells: list[Cell], clusters: np.ndarray, k: int, cores: int) -> 
     lookup = np.vstack([np.pad(table, ((0, 0), (0, width - table.shape[1]))) for table in scores]).astype(np.float32)
     first, second = np.triu_indices(len(cells), 1)
 
-    def statistic(bins: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    def correlations(s: int, side: str) -> Iterator[tuple[int, int, np.ndarray]]:
+        """In one replicate, each cluster with its size."""
+        order = np.argsort(clusters[s], kind="stable")
+        edges = np.searchsorted(clusters[s][order], np.arange(k + 1))
+        bins = np.array([getattr(cell.within, side)[s] for cell in cells]).take(order, axis=1)
         seen = (bins >= 0)[owners]
         features = np.array([row.take(bins[owner]) for row, owner in zip(lookup, owners, strict=True)])
-        total = np.zeros((len(owners), len(owners)), np.float32)
-        for part in map(slice, edges, edges[1:]):
-            if (size := part.stop - part.start) > 1:
+        for cluster, part in enumerate(map(slice, edges, edges[1:])):
+            if (size := int(part.stop - part.start)) > 1:
                 n_seen = np.maximum(seen[:, part].sum(1, keepdims=True, dtype=np.float32), 1)
                 centred = (features[:, part] - features[:, part].sum(1, keepdims=True) / n_seen) * seen[:, part]
                 products = centred @ centred.T
-                squares = np.diag(products) / np.float32(np.sqrt(size))
-                total += products**2 / (np.outer(squares, squares) + np.float32(_RARE))
+                squares = np.diag(products)
+                products /= np.sqrt(np.outer(squares, squares) + np.float32(_RARE * size))
+                yield cluster, size, products
+
+    expected = np.zeros((k, *(2 * [len(owners) if related else 1])), np.float32)
+    for s in range(len(clusters) * related):
+        for cluster, _, found in correlations(s, "replicated"):
+            expected[cluster] += found / len(clusters)
+
+    def statistic(s: int, side: str) -> np.ndarray:
+        total = np.zeros((len(owners), len(owners)), np.float32)
+        for cluster, size, found in correlations(s, side):
+            total += size * (found - expected[cluster] if related else found) ** 2
         if len(owners) > len(cells):
             total = np.add.reduceat(np.add.reduceat(total, starts, axis=0), starts, axis=1)
         return total[first, second]
@@ -38,10 +57,7 @@ def check_pairs(cells: list[Cell], clusters: np.ndarray, k: int, cores: int) -> 
     def sums(replicates: np.ndarray) -> np.ndarray:
         found = np.zeros((4, len(first)))
         for s in replicates:
-            order = np.argsort(clusters[s], kind="stable")
-            edges = np.searchsorted(clusters[s][order], np.arange(k + 1))
-            observed = statistic(np.array([cell.within.observed[s] for cell in cells]).take(order, axis=1), edges)
-            replicated = statistic(np.array([cell.within.replicated[s] for cell in cells]).take(order, axis=1), edges)
+            observed, replicated = statistic(s, "observed"), statistic(s, "replicated")
             gap = np.cbrt(observed) - np.cbrt(replicated)  # the cube root of such a sum is close to normal
             found += observed, replicated, gap, gap**2
         return found

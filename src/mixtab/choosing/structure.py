@@ -50,7 +50,9 @@ class Terms:
         kinds = np.array([0 if part.column.levels and not part.family.is_ordered else 1 for part in parts])
         owners = np.repeat(np.arange(len(parts)), [block.shape[1] for block in blocks])
         ranks = kinds + 2 * (missing > 0.02) + 4 * (missing > _MOST_MISSING)
-        return cls([part.name for part in parts], np.nan_to_num(values), ~np.isnan(values), owners, table.weights, ranks)
+        return cls(
+            [part.name for part in parts], np.nan_to_num(values), ~np.isnan(values), owners, table.weights, ranks
+        )
 
     def correlations(self, membership: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Pooled over the clusters; and the weight of the rows in which each term was seen."""
