@@ -8,26 +8,29 @@ from mixtab.sweeps import Sweep
 
 
 def load(path: Path) -> Fit | Sweep:
-    """The `Fit` or `Sweep` in a file. No code is run from it; a family of your own must be defined already."""
+    """The `Fit` or `Sweep` in a file that any release saved.
+
+    Parameters
+    ----------
+    path : str or path
+        No code is run from the file, so a family or a membership part of your own must be defined already.
+
+    Examples
+    --------
+    >>> mt.load("fit.nc").predict(df)  # doctest: +SKIP
+    """
     with storage.reading(path) as saved:
-        fits = [Fit(posterior, saved.schema, saved.frame, names, hues) for posterior, names, hues in saved.fits]
-        # What was drawn at random is taken as saved, since another NumPy may draw differently.
-        if "checks" in saved.tree:
+        fits = [Fit(*parts) for parts in saved.fits]
+        if "checks" in saved.tree:  # taken as saved, since another NumPy may draw other replicates
             fits[0].computed["checks"] = Checks.from_dataset(saved.tree["checks"].to_dataset())
-        for name in {"log_likelihood", "posterior_predictive"} & set(saved.tree):
-            fits[0].computed[name] = saved.tree[name].to_dataset()
-        if (notes := saved.sweep) is None:
+        if saved.sweep is None:
             return fits[0]
-        comparison = saved.tree["comparison"].to_dataset()
-        if "choice" not in notes:  # as the first release wrote it
-            choice = {"k": fits[0].k, "settled": bool(comparison.attrs["settled"]), "rule": notes["rule"]}
-            notes |= {"choice": choice, "reason": comparison.attrs["reason"], "chosen_k": None}
+        notes, comparison = dict(saved.sweep), saved.tree["comparison"].to_dataset()
         return Sweep(
             {fit.k: fit for fit in fits},
             comparison.to_dataframe(),
             comparison.attrs["criterion"],
-            {int(k): why for k, why in notes["failures"].items()},
-            choice=Choice(**notes["choice"]),
-            reason=notes["reason"],
-            chosen_k=notes["chosen_k"],
+            {int(k): why for k, why in notes.pop("failures").items()},
+            choice=Choice(**notes.pop("choice")),
+            **notes,
         )

@@ -32,8 +32,7 @@ class Prior:
     items: tuple[tuple[str, Any], ...]
 
     def __init__(self, name: str, /, **arguments: Any) -> None:
-        if name not in _NAMES or "Flat" in name:
-            raise SchemaError(f"{name!r} is not a proper continuous PyMC distribution.{did_you_mean(name, _NAMES)}")
+        _require_known(name)
         parameters = inspect.signature(getattr(pm, name).dist).parameters.values()
         known = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         for key, value in arguments.items():
@@ -49,6 +48,7 @@ class Prior:
     @classmethod
     def default(cls, name: str, /, **arguments: Any) -> "Prior":
         """A prior known to be valid. Checking one takes longer than all else done to a column."""
+        _require_known(name)
         prior = cls.__new__(cls)
         prior._store(name, arguments)  # noqa: SLF001
         return prior
@@ -102,6 +102,11 @@ class Prior:
             raise SchemaError(
                 f"{self!r} has zero width or an argument out of range; see pm.{self.name} for the ranges."
             )
+
+
+def _require_known(name: str) -> None:
+    if name not in _NAMES or "Flat" in name:
+        raise SchemaError(f"{name!r} is not a proper continuous PyMC distribution.{did_you_mean(name, _NAMES)}")
 
 
 def prior_log_density(name: str, value: TensorVariable, /, **arguments: TensorVariable) -> TensorVariable:

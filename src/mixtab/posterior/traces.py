@@ -48,10 +48,13 @@ def posterior_from_trace(model: Model, data: Dataset, trace: Any) -> Posterior:
     points, cores = read_points(model, trace["posterior"].to_dataset()), available_cores()
     flat = points.reshape(-1, model.size)
     flat = order_by_share(model, data.table, relabel(model, data.table, flat, flat[-1], cores))
-    recorded = trace["sample_stats"].data_vars if "sample_stats" in trace.children else {}
-    statistics = {
-        name: array.to_numpy()
+    return Posterior(model, data, Draws("nuts", flat.reshape(points.shape), read_statistics(trace)), 0, cores)
+
+
+def read_statistics(tree: Any) -> dict[str, np.ndarray]:
+    recorded = tree["sample_stats"].data_vars if "sample_stats" in tree.children else {}
+    return {
+        str(name): array.to_numpy()
         for name, array in recorded.items()
         if array.dims == ("chain", "draw") and array.dtype.kind in "biuf"
     }
-    return Posterior(model, data, Draws("nuts", flat.reshape(points.shape), statistics), 0, cores)
