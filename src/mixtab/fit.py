@@ -18,6 +18,7 @@ from mixtab.posterior.prediction import Predictor
 from mixtab.posterior.predictive import simulate
 from mixtab.report.methods import Reporting
 from mixtab.results.fit import FitResult, with_columns
+from mixtab.short_form import ShortForm, short_form
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -70,6 +71,26 @@ class Fit(FitResult, Reporting):
     def _predictor(self, unknown: Unknown, absent: Unknown, use_labels: bool) -> Predictor:
         return Predictor(self.posterior, self.clusters, self.frame.index, unknown, absent, use_labels)
 
+    def short_form(self, n: int) -> ShortForm:
+        """The few columns that best recover a row's cluster, as for a short questionnaire.
+
+        Parameters
+        ----------
+        n : int
+            How many. Counts that share a total are one question.
+
+        Returns
+        -------
+        ShortForm
+            With `columns`, and their `accuracy` on held-out rows, also `by_cluster`.
+
+        Examples
+        --------
+        >>> form = fit.short_form(5)  # doctest: +SKIP
+        >>> fit.predict(answers[form.columns], absent="missing")  # doctest: +SKIP
+        """
+        return short_form(self.posterior, self.clusters, require_whole("n", n, 1))
+
     def impute(self, df: Any = None, n: int | None = None, seed: int | None = None) -> Any:
         """The table with each missing cell filled by its predictive mean, or its most probable level.
 
@@ -96,11 +117,26 @@ class Fit(FitResult, Reporting):
 
     # Figures. Matplotlib loads when the first is drawn.
 
-    def plot_profiles(self, columns: Iterable[str] | None = None, *, top: int = 24) -> "Figure":
-        """Each column by cluster, with intervals, against the overall figure; the `top` most separating first."""
+    def plot_profiles(self, columns: Iterable[str] | None = None, *, top: int = 24, levels: bool = False) -> "Figure":
+        """Each column by cluster, with intervals, against the overall figure; the `top` most separating first.
+
+        With `levels`, the items of a rating scale show each level's share in place of their mean.
+        """
         from mixtab.plots.profiles import plot_profiles
 
-        return plot_profiles(self, columns, top)
+        return plot_profiles(self, columns, top, levels)
+
+    def plot_items(self, columns: Iterable[str] | None = None, *, top: int = 40) -> "Figure":
+        """A line for each cluster across the items: means on each rating scale, and shares of yes-or-no answers."""
+        from mixtab.plots.items import plot_items
+
+        return plot_items(self, columns, top)
+
+    def plot_dependence(self, *, top: int = 40) -> "Figure":
+        """The `top` strongest links that the model has within clusters, found or declared, with sizes and signs."""
+        from mixtab.plots.dependence import plot_dependence
+
+        return plot_dependence(self, top)
 
     def plot_ppc(self, columns: Iterable[str] | None = None, *, top: int = 24) -> "Figure":
         """Observed against replicated values; the `top` worst fitting columns first."""

@@ -52,3 +52,11 @@ def test_a_clustered_column_is_never_corrected_whatever_it_is_called(frame, foun
         np.testing.assert_allclose(found.describe(other, "AGE")["mean"], expected["mean"])
     weights = found.predict_proba()
     np.testing.assert_allclose(expected["mean"], frame["age"] @ weights / weights.sum(), atol=1e-3)
+
+
+def test_a_units_rows_count_once_in_the_interval(frame, found):
+    panel = frame.loc[frame.index.repeat(9)]
+    panel = panel.assign(**{name: panel[name].mask(panel.index.duplicated()) for name in ("age", "height")})
+    by_unit = fit({"age": "normal", "height": "normal"}, panel, 2, method="advi", draws=200, unit="id")
+    widths = [each.describe(None, "outcome").eval("upper - lower") for each in (found, by_unit)]
+    np.testing.assert_allclose(*widths, rtol=0.25)

@@ -57,6 +57,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("--exclude", **columns, help="columns to leave out")
     add("--covariates", **columns, help="columns that predict the cluster without being clustered on")
     add("--weights", metavar="COLUMN", help="a column of row weights")
+    add("--weights-are", choices=["counts", "sampling"], help="what the weights are (default: told from their values)")
+    add("--unit", metavar="COLUMN", help="a column, such as a person's ID, whose rows are in one cluster")
     add("--labels", metavar="COLUMN", help="a column that gives the cluster of some rows")
     add_report_contents()
 

@@ -16,7 +16,9 @@ from mixtab.display.wording import printable
 
 USAGE = 2
 _FAILED, _INTERRUPTED, _BROKEN_PIPE = 1, 130, 141
-_KEYWORD = re.compile(r"""\b(unknown|absent|method|weights_are|unit|strata|psu|dialect)=(?:['"]([^'"]*)['"])?""")
+_KEYWORD = re.compile(
+    r"""\b(unknown|absent|method|weights_are|weights|unit|strata|psu|dialect)=(?:['"]([^'"]*)['"])?"""
+)
 
 
 def run(command: Callable[[], None]) -> int:

@@ -22,7 +22,8 @@ def text_for(fit: "mt.Fit") -> str:
     options = ["--k", fit.k, "--method", fit.method, "--seed", fit.seed]
     options += ["--draws", fit.posterior.draws.points.shape[1]] * (fit.method != "em")
     for name, role in fit.roles.items():
-        options += ["--covariates" if role == "covariate" else f"--{role}", name]
+        options += ["--covariates" if role == "covariate" else f"--{role}", name] * (role != "given")
+        options += ["--weights-are", fit.posterior.data.weights_are] * (role == "weights")
     command = printable(shlex.join(map(str, options)))
     return _sealed(
         f"# To fit this again: mixtab fit TABLE --out DIR --schema FILE {command}\n\n{fit.schema.to_toml()}\n"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from mixtab.display.blocks import Block, Entry, Paragraph, Swatch, TextTable
 from mixtab.display.checks import checks_verdict
 from mixtab.display.wording import counted, listed, percent, short
+from mixtab.overview.dependence import dependence_sentence
 from mixtab.overview.traits import traits
 from mixtab.results.fit import FitResult
 
@@ -24,13 +25,19 @@ def fit_findings(fit: FitResult) -> Iterator[Block]:
     yield from trust(fit, _MOST_MESSAGES)
     if "checks" in fit.computed:  # running them would make a display slow
         yield checks_verdict(fit.check())
+    if sentence := dependence_sentence(fit):
+        yield Paragraph(sentence)
     if roles := fit.roles:
         yield Paragraph(f"Also used: {listed([f'{short(name, 30)} ({role})' for name, role in roles.items()])}.")
 
 
 def headline(fit: FitResult) -> str:
     encoding = fit.posterior.model.encoding
-    rows = counted(len(fit.frame), "row") + (f" (total weight {fit.n_observations:,.0f})" if encoding.weights else "")
+    rows, data = counted(len(fit.frame), "row"), fit.posterior.data
+    if encoding.unit:
+        rows += f" of {counted(len(data.distinct.first_rows), 'unit')}"
+    if encoding.weights:
+        rows += f" (total weight {fit.n_observations:,.0f})" if data.weights_are == "counts" else " (weighted)"
     columns = counted(sum(len(column.modelled) for column in encoding.columns), "column")
     return f"{counted(fit.k, 'cluster')} in {rows} and {columns}"
 
@@ -80,5 +87,6 @@ def _separation(fit: FitResult) -> Paragraph:
 def _next_calls(fit: FitResult) -> list[str]:
     calls = [".check()", ".plot_profiles()", ".predict_proba()"] if fit.k > 1 else [".check()", ".profiles()"]
     calls += [".coefficients()"] * (fit.k > 1 and "covariate" in fit.roles.values())
+    calls += [".plot_dependence()"] * fit.posterior.model.has_dependence
     calls += ['.rename({0: "a name"})'] * (fit.k > 1 and fit.clusters.tolist() == list(range(fit.k)))
     return [*calls, '.report("report.html")']

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mixtab.data.encoding import Column
 from mixtab.display.wording import amount, percent, short
+from mixtab.posterior.ratings import in_points, points_by_item
 from mixtab.posterior.tables import profile_table
 from mixtab.results.fit import FitResult
 
@@ -16,19 +17,21 @@ _MOST_NUMBERS = 4_000_000  # draws x parameters; beyond it the draws are thinned
 _RARER_LEVEL = 0.7  # what a cluster's rows are says more than what they are not
 
 
-def contrasts(fit: FitResult) -> pd.DataFrame:
+def contrasts(fit: FitResult, levels: bool = False) -> pd.DataFrame:
     """The tidy profiles, with each cluster's `position` and its `effect`: its distance from all rows, in sds."""
     posterior = fit.posterior
-    points, table = posterior.draws.points, posterior.data.table
-    if (step := points.size // _MOST_NUMBERS) > 1:
-        posterior = replace(posterior, draws=replace(posterior.draws, points=points[:, ::step]))
-    found = profile_table(posterior, fit.clusters, 0.9)
+    draws, table = posterior.draws.points, posterior.data.table
+    if (step := draws.size // _MOST_NUMBERS) > 1:
+        posterior = replace(posterior, draws=replace(posterior.draws, points=draws[:, ::step]))
     columns = {column.name: column for column in posterior.model.encoding.columns}
-    spreads = [_spreads(column, table.values[name], table.weights) for name, column in columns.items()]
+    points = {} if levels else points_by_item(columns.values())
+    found = profile_table(posterior, fit.clusters, 0.9, points)
+    spreads = [_spreads(c, table.values[name], table.weights, points.get(name)) for name, c in columns.items()]
     found["spread"] = np.concatenate(spreads).repeat(fit.k)
     found["position"] = np.arange(len(found)) % fit.k
-    found["is_label"] = found["column"].map({name: bool(column.levels) for name, column in columns.items()})
-    found["is_share"] = found["column"].map({name: _is_share(column) for name, column in columns.items()})
+    found["is_rating"] = found["column"].isin(points)
+    for field, test in (("is_label", lambda column: bool(column.levels)), ("is_share", _is_share)):
+        found[field] = found["column"].map({name: test(c) for name, c in columns.items()}) & ~found["is_rating"]
     # On the arcsine scale a label's share has a standard deviation of 1, however rare the label is.
     angles = 2 * np.arcsin(np.sqrt(found[["mean", "overall"]].clip(0, 1)))
     by_spread = (found["mean"] - found["overall"]) / found["spread"].where(found["spread"] > 0)
@@ -66,6 +69,8 @@ def in_units(row: Any, value: float) -> str:
 
 
 def _phrase(row: Any) -> str:
+    if row.is_rating:
+        return f"{('lower', 'higher')[row.effect > 0]} on {subject(row)} ({row.mean:z.1f} against {row.overall:z.1f})"
     words = ("less often", "more often") if row.is_label else ("lower", "higher")
     return f"{words[row.effect > 0]} {subject(row)} ({in_units(row, row.mean)} vs {in_units(row, row.overall)})"
 
@@ -76,10 +81,11 @@ def _is_share(column: Column) -> bool:
     return bool(column.levels) or out_of_a_total
 
 
-def _spreads(column: Column, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _spreads(column: Column, values: np.ndarray, weights: np.ndarray, points: np.ndarray | None) -> np.ndarray:
     """The standard deviation of each of the column's features; NaN for labels."""
-    if column.levels:
+    if column.levels and points is None:
         return np.full(len(column.feature_names), np.nan)
-    features = np.ma.masked_invalid(column.family.features(values, ()).reshape(len(values), -1))
+    values = column.family.features(values, ()) if points is None else in_points(values, points)
+    features = np.ma.masked_invalid(values.reshape(len(values), -1))
     squares = (features - np.ma.average(features, 0, weights)) ** 2
     return np.sqrt(np.ma.filled(np.ma.average(squares, 0, weights), np.nan))

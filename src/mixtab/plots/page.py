@@ -132,6 +132,13 @@ def styled[**P](plot: Callable[P, Page]) -> Callable[P, Figure]:
     return draw
 
 
+def message_page(title: str, note: str) -> Page:
+    """In place of a figure that would show nothing."""
+    page = Page.headed(7, 0.1, title, [note])
+    bare(page.panel(0, 0, 7, 0.1))  # Jupyter skips a figure without axes
+    return page
+
+
 def dot(colour: str, **style: Any) -> Line2D:
     """A marker for a legend."""
     return Line2D([], [], color=colour, **{"marker": "o", "linestyle": "", **style})

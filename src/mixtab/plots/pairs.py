@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 
 from mixtab.inference.options import require_whole
-from mixtab.plots.page import ALERT, FAINT, INK, Page, bare, dot, styled
+from mixtab.plots.page import ALERT, FAINT, INK, Page, bare, dot, message_page, styled
 from mixtab.plots.text import cut_note, shorten_all, widest
 from mixtab.results.fit import FitResult
 
@@ -17,9 +17,7 @@ _LEAST_SCALE = 0.3
 def plot_pairs(fit: FitResult, top: int) -> Page:
     top, pairs = require_whole("top", top, 2), fit.check().pairs
     if pairs.empty:
-        page = Page.headed(7, 0.1, "No pairs to check", ["Dependence takes two columns, and this fit has one."])
-        bare(page.panel(0, 0, 7, 0.1))  # Jupyter skips a figure without axes
-        return page
+        return message_page("No pairs to check", "Dependence takes two columns, and this fit has one.")
     ranked = pd.unique(pairs[["first", "second"]].to_numpy().ravel())  # each by its worst pair
     names = pd.Index(ranked[:top])
     shown = pairs[pairs["first"].isin(names) & pairs["second"].isin(names)]
@@ -40,8 +38,8 @@ def plot_pairs(fit: FitResult, top: int) -> Page:
         max(side, 1.8) + below,
         f"Dependence left within clusters: {verdict}",
         [
-            "The model takes columns to be independent within a cluster. Darker pairs still move together, which",
-            "may call for more clusters, for a block such as mv_normal, or for dropping one of the two."
+            "Darker pairs move together within a cluster more than the model allows for, which",
+            "may call for more clusters, or for modelling one column given the other."
             if n_flagged
             else "is to be expected here and there by chance.",
             cut_note(len(names), len(ranked), "that have most"),

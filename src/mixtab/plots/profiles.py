@@ -12,6 +12,7 @@ from mixtab.plots.columns import choose, feature_labels, features_of, highest
 from mixtab.plots.page import FAINT, GREY, INK, MUTED, Page, bare, styled
 from mixtab.plots.rows import sample_rows
 from mixtab.plots.text import BOLD, cluster_names, number, percent, share_of_rows, shorten_all, widest, wrap
+from mixtab.posterior.ratings import in_points, points_by_item
 from mixtab.results.fit import FitResult
 
 _MOST_LEVELS, _MOST_LEVELS_ASKED = 6, 40
@@ -32,17 +33,20 @@ class _Line:
 
 
 @styled
-def plot_profiles(fit: FitResult, columns: Iterable[str] | None, top: int) -> Page:
+def plot_profiles(fit: FitResult, columns: Iterable[str] | None, top: int, levels: bool = False) -> Page:
     by_name = {column.name: column for column in fit.posterior.model.encoding.columns}
     blocks = {source.name: [name] for name, column in by_name.items() for source in column.modelled}
     names, cut = choose(columns, top, fit.importance().index.tolist(), blocks, "that separate most")
-    profiles, table = fit.profiles(tidy=True).groupby("column"), sample_rows(fit.posterior, 5_000).table
-    most = _MOST_LEVELS if columns is None else _MOST_LEVELS_ASKED
+    profiles, table = fit.profiles(tidy=True, levels=levels).groupby("column"), sample_rows(fit.posterior, 5_000).table
+    points = {} if levels else points_by_item(by_name.values())
+    most = _MOST_LEVELS if columns is None and not levels else _MOST_LEVELS_ASKED
     lines = [
-        line for name in names for line in _lines(by_name[name], profiles.get_group(name), table.values[name], most)
+        line
+        for name in names
+        for line in _lines(by_name[name], profiles.get_group(name), table.values[name], most, points.get(name))
     ]
     reach = float(np.clip(np.nanmax([np.abs(line.gaps[0]) for line in lines]) * 1.1, 0.5, _LONGEST_BAR))
-    trimmed = [name for name in names if len(by_name[name].levels) > most]
+    trimmed = [name for name in names if len(by_name[name].levels) > most and name not in points]
     notes = [
         "Numbers are means in each column's own units, or shares. Bars run from the overall figure, on one scale",
         f"up to {reach:.1f} standard deviations of the column;",
@@ -79,20 +83,23 @@ def plot_profiles(fit: FitResult, columns: Iterable[str] | None, top: int) -> Pa
     return page
 
 
-def _lines(column: Column, profile: pd.DataFrame, values: np.ndarray, most: int) -> list[_Line]:
-    labels = feature_labels(column)
+def _lines(
+    column: Column, profile: pd.DataFrame, values: np.ndarray, most: int, points: np.ndarray | None
+) -> list[_Line]:
+    labels, by_level = feature_labels(column) if points is None else [column.name], column.levels and points is None
     ends = profile[["mean", "lower", "upper"]].to_numpy().reshape(len(labels), -1, 3).mT
     overall = profile["overall"].to_numpy().reshape(len(labels), -1)[:, 0]
-    if column.levels:
+    if by_level:
         spreads = np.sqrt(np.maximum(overall * (1 - overall), 0.01))
         shown = highest(np.ptp(ends[:, 0], axis=1) + 1e-9 * overall, most)
     else:
-        spreads, shown = np.array([_spread(each) for each in features_of(column, values).T]), np.arange(len(labels))
+        features = features_of(column, values).T if points is None else [in_points(values, points)]
+        spreads, shown = np.array([_spread(each) for each in features]), np.arange(len(labels))
     # Counts out of a total that varies by row are averaged as proportions.
     out_of_total = column.family.kind == "count" and column.family.is_vector and not isinstance(column.sources[-1], int)
 
     def written(value: float, spread: float) -> str:
-        return percent(value) if column.levels or out_of_total else number(value, spread / 5)
+        return percent(value) if by_level or out_of_total else number(value, spread / 5)
 
     return [
         _Line(

@@ -17,7 +17,7 @@ from mixtab.data.encoding import Problems, describe_source
 from mixtab.data.frames import locate_columns
 from mixtab.data.sources import Source, wholly_missing
 from mixtab.data.table import Table
-from mixtab.data.weights import read_weights, scale_weights
+from mixtab.data.weights import WeightsAre, read_weights, scale_weights
 from mixtab.engine.density import predict
 from mixtab.engine.shard import Prediction
 from mixtab.errors import DataError
@@ -63,7 +63,7 @@ def describe(
         raise DataError("There is nothing to describe. Give a table with rows, and name at least one of its columns.")
     frame, table = rows_with_outcomes(posterior, frame, fitted, columns)
     encoding = posterior.model.encoding
-    sources = (*(source for column in encoding.columns for source in column.modelled), *encoding.covariates)
+    sources = (*(source for column in encoding.columns for source in column.modelled), *encoding.inputs.values())
     used = [source.name for source in (*sources, encoding.labels) if source]
     used += [str(series.name) for series in locate_columns(frame, used, allow_absent=True).values()]
     outcomes = [
@@ -141,7 +141,8 @@ def _corrected_means(
     def sums(prediction: Prediction, rows: slice) -> list[tuple[np.ndarray, np.ndarray]]:
         """Both sides of the equations: first for the estimate, then for each resample."""
         mean, weights = prediction.membership.mean(0), table.weights[rows]
-        resampled = np.random.default_rng([posterior.seed, 3, rows.start]).gamma(weights, size=(count, len(weights)))
+        rng = np.random.default_rng([posterior.seed, 3, rows.start])
+        resampled = _resampled_weights(table.take(rows), posterior.data.weights_are, count, rng)
         weights, membership = np.vstack([weights, resampled]), np.concatenate([mean[None], prediction.membership])
         instruments, found = weights[:, None, :] * mean.T.copy(), []  # resample, cluster, row
         for outcome in outcomes:
@@ -169,6 +170,14 @@ def _corrected_means(
         flat = {name: np.broadcast_to(values, means.shape[1:]).ravel() for name, values in figures.items()}
         frames.append(pd.DataFrame(labels, columns=["column", "level", "cluster"]).assign(**flat))
     return pd.concat(frames, ignore_index=True)
+
+
+def _resampled_weights(table: Table, weights_are: WeightsAre, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(resample, row). A unit's rows move together, and a count of n stands for n units that move apart."""
+    weights = table.weights[table.first_rows]
+    if weights_are == "counts":
+        return rng.gamma(weights, size=(count, len(weights)))[:, table.unit_of_row]
+    return (weights * rng.exponential(size=(count, len(weights))))[:, table.unit_of_row]
 
 
 def _within_range(

@@ -54,9 +54,8 @@ class Predictor:
         if df is None:
             return compute(data.distinct)[data.places], self.fitted_index
         frame = as_frame(df)
-        encoding = (
-            self.posterior.model.encoding if self.use_labels else replace(self.posterior.model.encoding, labels=None)
-        )
+        encoding = self.posterior.model.encoding
+        encoding = encoding if self.use_labels else replace(encoding, labels=None)
         table = encoding.read(frame, self.unknown, self.absent)
         if not len(table):
             return compute(table), frame.index

@@ -1,5 +1,6 @@
 """Tidy tables of the parameters and of the clusters' profiles."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -43,18 +44,21 @@ def summary(posterior: Posterior, names: pd.Index, prob: float) -> pd.DataFrame:
     return table[~working].reset_index(drop=True)
 
 
-def profile_table(posterior: Posterior, names: pd.Index, prob: float) -> pd.DataFrame:
-    """One row for each column, level and cluster."""
+def profile_table(posterior: Posterior, names: pd.Index, prob: float, points: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """One row for each column, level and cluster. A column that has `points` for its levels gets their mean instead."""
     model, table = posterior.model, posterior.data.table
     used = evenly(len(posterior.draws.flat), _PROFILE_DRAWS // (8 if model.has_dependence else 1))
     values = {name: array[used] for name, array in posterior.values.items()}
     found = expected_values(model, values, table, posterior.rng(8))
     labels, expected, overall = [], [], []
     for column in model.encoding.columns:
-        by_cluster = found[column.name]
-        expected.append(by_cluster.reshape(len(used), model.k, -1).mT.reshape(len(used), -1))
-        overall.append(_overall(column, table.values[column.name], table.weights).repeat(model.k))
-        labels += [(column.name, level, name) for level in column.feature_names or [""] for name in names]
+        by_cluster = found[column.name].reshape(len(used), model.k, -1)
+        in_all, levels = _overall(column, table.values[column.name], table.weights), column.feature_names
+        if (worth := points.get(column.name)) is not None:
+            by_cluster, in_all, levels = by_cluster @ worth[:, None], in_all @ worth[:, None], ()
+        expected.append(by_cluster.mT.reshape(len(used), -1))
+        overall.append(in_all.repeat(model.k))
+        labels += [(column.name, level, name) for level in levels or [""] for name in names]
     figures = _moments(np.hstack(expected), prob) | {"overall": np.concatenate(overall)}
     return pd.DataFrame(labels, columns=["column", "level", "cluster"]).assign(**figures)
 

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from mixtab.display import checks
 from mixtab.display.blocks import STYLE, Block
 from mixtab.overview import fits, sweeps
-from mixtab.plots import criteria, flow, importance, pairs, ppc, profiles
+from mixtab.overview.dependence import links
+from mixtab.plots import criteria, dependence, flow, importance, items, pairs, ppc, profiles
 from mixtab.plots.map import plot_map
 from mixtab.report import summary, tables
 from mixtab.report.contents import Contents
@@ -20,6 +21,8 @@ from mixtab.writing import PathLike, replacing
 
 _PLOTS = (
     criteria.plot_criteria,
+    dependence.plot_dependence,
+    items.plot_items,
     flow.plot_flow,
     importance.plot_importance,
     pairs.plot_pairs,
@@ -35,7 +38,7 @@ def write_page(path: PathLike, contents: Contents) -> None:
     templates = Environment(loader=PackageLoader("mixtab.report"), autoescape=True, undefined=StrictUndefined)
     templates.filters |= {"blocks": _blocks, "image": _image}
     templates.globals |= {"fits": fits, "sweeps": sweeps, "checks": checks, "summary": summary, "tables": tables}
-    templates.globals |= {plot.__name__: plot for plot in _PLOTS}
+    templates.globals |= {plot.__name__: plot for plot in _PLOTS} | {"links": links}
     page = templates.get_template("report.html").render(
         contents=contents, fit=contents.fit, sweep=contents.sweep, style=Markup(STYLE), version=version("mixtab")
     )

@@ -63,7 +63,7 @@ def clusters(contents: Contents) -> TextTable:
     header = [
         "Cluster",
         "Share",
-        "Rows",
+        "Units" if "unit" in fit.roles.values() else "Rows",
         "Who is in it (vs all rows)",
         "How sure",
         *(_name(line[0]) for line in beside),

@@ -6,17 +6,23 @@ from typing import Any
 
 from mixtab.display.blocks import Block, Entry, Number, Paragraph, TextTable
 from mixtab.display.schemas import schema_table
-from mixtab.display.wording import amount, counted, figure, short
+from mixtab.display.wording import amount, counted, figure, listed, short
+from mixtab.overview.dependence import links
 from mixtab.overview.fits import swatches
 from mixtab.overview.traits import contrasts, in_units, subject
+from mixtab.posterior.ratings import points_by_item, rating_scales
 from mixtab.report.summary import index
 from mixtab.results.fit import FitResult
 
 _MOST_ROWS = 500
 
 
-def profiles(fit: FitResult, most: int = _MOST_ROWS) -> Iterator[Block]:
-    lines = _profile_lines(fit)
+def profiles(fit: FitResult, most: int = _MOST_ROWS, levels: bool = False) -> Iterator[Block]:
+    """With `levels`, only those of the rating scales' items."""
+    lines = _profile_lines(fit, levels)
+    if levels:
+        items = points_by_item(fit.posterior.model.encoding.columns)
+        lines = [line for line in lines if line[0].column in items]
     rows: list[list[Entry]] = [
         [subject(line[0]), *(_in_units(cell, cell.mean) for cell in line), _in_units(line[0], line[0].overall)]
         for line in lines[:most]
@@ -34,10 +40,10 @@ def indices(fit: FitResult) -> TextTable:
     return TextTable(["Column", *swatches(fit)], rows, range(1, fit.k + 1))
 
 
-def _profile_lines(fit: FitResult) -> list[tuple[Any, ...]]:
+def _profile_lines(fit: FitResult, levels: bool = False) -> list[tuple[Any, ...]]:
     """For each column or level, a row of `contrasts` for each cluster. The most separating columns come first."""
     ranks = {name: rank for rank, name in enumerate(fit.importance().index)}
-    found = contrasts(fit).sort_values("column", key=lambda names: names.map(ranks), kind="stable")
+    found = contrasts(fit, levels).sort_values("column", key=lambda names: names.map(ranks), kind="stable")
     return list(batched(found.itertuples(), fit.k))
 
 
@@ -62,6 +68,29 @@ def parameters(fit: FitResult, most: int = _MOST_ROWS) -> Iterator[Block]:
     yield TextTable(header, rows, range(4, len(header)))
     if len(table) > most:
         yield Paragraph(f"… and {counted(len(table) - most, 'more parameter')}, in fit.summary().", "hint")
+
+
+def scales(fit: FitResult) -> list[str]:
+    """A sentence on each rating scale."""
+    sentences = []
+    for scale in rating_scales(fit.posterior.model.encoding.columns):
+        first, *_, last = scale.points.items()
+        ends = [f"{points:g}" + f" ({short(level)})" * (not scale.is_numbered) for level, points in (first, last)]
+        sentences.append(f"{listed([item.name for item in scale.items], 3)} are averaged from {' to '.join(ends)}.")
+    return sentences
+
+
+def dependence(fit: FitResult, most: int = _MOST_ROWS) -> Iterator[Block]:
+    found, rows = links(fit), list[list[Entry]]()
+    for link in found[:most]:
+        clusters: list[Entry] = [*swatches(fit)] if link.figures.shape[1] > 1 else ["all"]
+        how = "correlates with" if link.is_correlation else f"{link.direction} with"
+        for cluster, figures, size in zip(clusters, link.figures.T, link.standardised[0], strict=True):
+            numbers = [Number(value, amount(value, abs(figures[0]) / 10)) for value in figures]
+            rows.append([short(link.column), how, short(link.term), cluster, *numbers, Number(size, f"{size:z.2f}")])
+    yield TextTable(["Column", "", "Given", "Cluster", "For one unit", "5%", "95%", "Standardised"], rows, range(4, 8))
+    if len(found) > most:
+        yield Paragraph(f"… and {counted(len(found) - most, 'weaker link')}.", "hint")
 
 
 def has_odds_ratios(fit: FitResult) -> bool:

@@ -13,6 +13,7 @@ from mixtab.display import checks
 from mixtab.display.blocks import Block, Entry, Number, Paragraph, Swatch, TextTable, lines_of, text_width
 from mixtab.display.wording import printable
 from mixtab.overview import fits, sweeps
+from mixtab.overview.dependence import links
 from mixtab.report import summary, tables
 from mixtab.report.contents import Contents
 from mixtab.writing import PathLike, replacing
@@ -52,6 +53,11 @@ def _sheets(contents: Contents) -> Iterator[tuple[str, Iterable[Block]]]:
         yield "Outcomes", headed("Outcomes", guide, summary.outcome_ranges(contents))
     guide = "Each column's average, or each level's share, by cluster. The most separating columns come first."
     yield "Profiles", headed("Profiles", guide, *tables.profiles(fit, _ALL_ROWS))
+    if tables.scales(fit):
+        yield (
+            "Ratings by level",
+            headed("Ratings", " ".join(tables.scales(fit)), *tables.profiles(fit, _ALL_ROWS, True)),
+        )
     guide = "100 equals all rows, 200 is twice that and 50 is half. Columns with negative averages have no index."
     yield "Index", headed("Index against the whole table", guide, tables.indices(fit))
     if sweep is not None:
@@ -59,6 +65,9 @@ def _sheets(contents: Contents) -> Iterator[tuple[str, Iterable[Block]]]:
     if tables.has_odds_ratios(fit):
         guide = f"Odds of each cluster against {fit.clusters[0]}, with 90% intervals; 1 means no effect."
         yield "Covariates", headed("Covariates", guide, tables.odds_ratios(fit))
+    if links(fit):
+        guide = "Slopes are on the scale of each family's link."
+        yield "Dependence", headed("Dependence within clusters", guide, *tables.dependence(fit, _ALL_ROWS))
     found = [*fits.trust(fit), checks.checks_verdict(fit.check()), *checks.flagged_tables(fit.check(), _ALL_ROWS)]
     yield "Checks", headed("Can the clusters be trusted?", "For the statistician.", *found)
     guide = "Each in its column's own units."

@@ -23,6 +23,7 @@ from mixtab.posterior.criteria import likelihood_criteria
 from mixtab.posterior.describe import describe
 from mixtab.posterior.diagnostics import Diagnostics, diagnose
 from mixtab.posterior.posterior import Posterior
+from mixtab.posterior.ratings import points_by_item
 from mixtab.schema import Schema
 from mixtab.threads import one_blas_thread
 
@@ -69,9 +70,11 @@ class FitResult:
     def roles(self) -> dict[str, str]:
         """The columns that the fit uses without clustering on them, each with its role."""
         encoding = self.posterior.model.encoding
-        roles = [(source, "covariate") for source in encoding.covariates]
+        roles = [(source, "given") for source in encoding.given]
+        roles += [(source, "covariate") for source in encoding.covariates]
         roles += [(encoding.weights, "weights"), (encoding.labels, "labels")]
-        return {source.name: role for source, role in roles if source}
+        named = {source.name: role for source, role in roles if source}
+        return named | ({encoding.unit: "unit"} if encoding.unit else {})
 
     def rename(self, names: Mapping[Any, Any]) -> Self:
         """The same fit with other names for some clusters, as in `fit.rename({0: "Big spenders"})`."""
@@ -100,12 +103,20 @@ class FitResult:
         """Every parameter, in its column's own units. EM has no sd, interval or ESS."""
         return tables.summary(self.posterior, self.clusters, prob)
 
-    def profiles(self, *, tidy: bool = False, prob: float = 0.9) -> pd.DataFrame:
+    def profiles(self, *, tidy: bool = False, levels: bool = False, prob: float = 0.9) -> pd.DataFrame:
         """Each column's expected value, or each level's probability, by cluster and overall.
 
-        With `tidy`, one row for each column, level and cluster, with intervals.
+        Parameters
+        ----------
+        tidy : bool
+            One row for each column, level and cluster, with intervals.
+        levels : bool
+            Each level's probability for the items of a rating scale too, in place of their means.
+        prob : float
+            The probability that the intervals hold.
         """
-        table = tables.profile_table(self.posterior, self.clusters, prob)
+        points = {} if levels else points_by_item(self.posterior.model.encoding.columns)
+        table = tables.profile_table(self.posterior, self.clusters, prob, points)
         if tidy:
             return table
         first = table.iloc[:: self.k].set_index(["column", "level"])
