@@ -10,7 +10,7 @@ from scipy import special
 
 import mixtab as mt
 from mixtab.families.priors import UNCOMPILED
-from mixtab.native.machine import backward, forward
+from mixtab.native.schedule import Runner
 from mixtab.native.tape import Tape
 from mixtab.native.tracing import evaluate
 
@@ -26,11 +26,11 @@ UNARY = [
 def run(formula, point):
     tape = Tape(len(point))
     program = tape.schedule([tape.slots(evaluate(formula, tape.inputs, tape=tape))])
-    machine = program.machine()
+    machine = Runner(program)
     machine.values[: len(point)] = point
-    forward.bind(machine)()
+    machine.forward()
     np.add.at(machine.adjoints, program.outputs[0], 1)
-    backward.bind(machine)()
+    machine.backward()
     return machine.values[program.outputs[0]], machine.adjoints[: len(point)]
 
 
@@ -92,6 +92,22 @@ def test_probabilities_near_one_keep_their_digits():
     assert run(lambda x: pt.log1p(-pt.sigmoid(x)), np.array([200.0])) == ([-200], [-1])
 
 
-def test_an_operation_that_cannot_be_recorded_is_named():
-    with pytest.raises(mt.SchemaError, match="BetaInc"):
-        run(lambda x: pt.betainc(x, 1.0, 0.5), np.ones(1))
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: pt.log(pt.gammainc(2.5, pt.exp(x))) * pt.gammainc(2.5, pt.gammainc(2.5, x * x)),
+        lambda x: pt.switch(x > 0, pt.gammainc(2.5, x), x),
+        lambda x: pt.cumprod(x) * x[pt.argmax(x)] + x.astype("int64"),
+    ],
+)
+def test_pytensor_runs_what_the_tape_lacks(formula):
+    point, step = np.array([-2.3, -0.4, 0.3, 1.1, 2.9]), 1e-6
+    slopes = [
+        (evaluate(formula, point + d) - evaluate(formula, point - d)).sum() / (2 * step) for d in step * np.eye(5)
+    ]
+    np.testing.assert_allclose(run(formula, point), [evaluate(formula, point), slopes], rtol=1e-6, atol=1e-8)
+
+
+def test_an_operation_with_no_gradient_is_named():
+    with pytest.raises(mt.SchemaError, match="(?i)kve"):
+        run(lambda x: pt.kve(x, 1.0), np.ones(1))

@@ -119,7 +119,8 @@ class Evaluator:
 
     def raise_failure(self) -> None:
         """Raise what went wrong in Python, if `call` was made from a thread that is not Python's."""
-        self.call.raise_failure()
+        for call in (self.call, *(shard.tape.external for shard in self.shards)):
+            call.raise_failure()
 
     def freeze(self, membership: np.ndarray) -> None:
         """Hold the memberships at these until `thaw`, which makes the density the objective of an M-step."""

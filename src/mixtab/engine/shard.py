@@ -8,10 +8,9 @@ from mixtab.engine.controls import Controls
 from mixtab.engine.kernel import PREDICT
 from mixtab.engine.recording import Recording
 from mixtab.native.lanes import BLOCK
-from mixtab.native.machine import backward, forward
 from mixtab.native.routines import Floats, Floats2, Ints, Ints2, Routine, Slots, run, unpack
 from mixtab.native.row_program import in_blocks
-from mixtab.native.schedule import aligned_zeros
+from mixtab.native.schedule import Runner, aligned_zeros
 
 
 class _Evaluation(NamedTuple):
@@ -35,10 +34,10 @@ def _evaluate(address: int) -> float:
     e = unpack(address, _Evaluation)
     for i in range(len(e.point)):
         e.values[i] = e.point[i]
-    run(e.forward)
+    value = run(e.forward)
     for i in range(len(e.factors)):
         e.factors[i] = e.values[e.factor_slots[i]]
-    value, prior_weight = 0.0, e.prior_weight[0]
+    prior_weight = e.prior_weight[0]
     for i in range(len(e.kernels)):
         value += run(e.kernels[i])
     for i in range(len(e.prior_slots)):
@@ -95,16 +94,15 @@ class Shard:
 
     def __init__(self, recording: Recording, k: int, controls: Controls, gradient: np.ndarray) -> None:
         self._recording, self._k, self._controls = recording, k, controls
-        machine = recording.program.machine()
+        self.tape = tape = Runner(recording.program)
         slots = np.concatenate([layout.slots for layout in recording.layouts])
         factors, factor_gradient = aligned_zeros(len(slots)), aligned_zeros(len(slots))
         ends = np.cumsum([len(layout.slots) for layout in recording.layouts])[:-1]
         memory = zip(recording.layouts, np.split(factors, ends), np.split(factor_gradient, ends), strict=True)
         self.kernels = [layout.bind(controls.modes[i:], *own) for i, (layout, *own) in enumerate(memory)]
-        tape = forward.bind(machine), backward.bind(machine)
         evaluation = _Evaluation(
-            *controls, tape[0].handle, tape[1].handle, np.array([kernel.handle for kernel in self.kernels]),
-            machine.values, machine.adjoints, recording.prior_slots, slots, factors, factor_gradient, gradient,
+            *controls, tape.forward.handle, tape.backward.handle, np.array([kernel.handle for kernel in self.kernels]),
+            tape.values, tape.adjoints, recording.prior_slots, slots, factors, factor_gradient, gradient,
         )  # fmt: skip
         self.call = _evaluate.bind(evaluation, tape, self.kernels)
 

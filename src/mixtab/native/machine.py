@@ -27,13 +27,13 @@ from mixtab.native.lanes import (
     total,
     where,
 )
-from mixtab.native.routines import Floats, Ints2, Routine, Slots, helper, unpack
+from mixtab.native.routines import Floats, Ints, Ints2, Routine, Slots, helper, run, unpack
 
 # After MULTIPLY only the left operand has a gradient, comparisons have none, and from POWER on slots go one at a time.
 (
     CONSTANT, INPUT, ADD, SUBTRACT, MULTIPLY, RECIPROCAL, WHEN, EXP, LOG, LOG1P, SOFTPLUS, SIGMOID, LOG_GAMMA,
-    EXPM1, SQUARE_ROOT, ABSOLUTE, LESS, EQUAL, POWER, ERF, ERFC, ERFCX, I0E, SIN, COS, ARCTAN,
-) = range(26)  # fmt: skip
+    EXPM1, SQUARE_ROOT, ABSOLUTE, LESS, EQUAL, POWER, ERF, ERFC, ERFCX, I0E, SIN, COS, ARCTAN, EXTERNAL,
+) = range(27)  # fmt: skip
 
 COMPARISONS = (LESS, EQUAL)
 
@@ -81,6 +81,8 @@ class Machine(NamedTuple):
     values: Floats
     slopes: Floats  # by the left operand, for the operations after MULTIPLY
     adjoints: Floats
+    external: Ints  # the call that runs EXTERNAL operations
+    request: Ints  # for that call: the run, and whether backwards
 
 
 @helper
@@ -141,9 +143,15 @@ def scalar_function(operation: int, x: float, y: float) -> tuple[float, float]:
 
 @Routine
 def forward(address: int) -> float:
-    runs, left, right, values, slopes, _ = unpack(address, Machine)
+    """Returns zero, or NaN if an external operation has failed."""
+    runs, left, right, values, slopes, _, external, request = unpack(address, Machine)
+    failed = 0.0
     for r in range(len(runs)):
         operation, start, end, left_pattern, right_pattern = runs[r, 0], runs[r, 1], runs[r, 2], runs[r, 3], runs[r, 5]
+        if operation == EXTERNAL:
+            request[0], request[1] = r, False
+            failed += run(external)
+            continue
         if operation >= POWER:
             for i in range(start, end):
                 values[i], slopes[i] = scalar_function(operation, values[left[i]], values[right[i]])
@@ -161,15 +169,19 @@ def forward(address: int) -> float:
                 value, slope = vector_function(operation, x, y)
                 store(slopes, i, slope)
             store(values, i, value)
-    return 0.0
+    return failed
 
 
 @Routine
 def backward(address: int) -> float:
     """Carry the adjoints back to the inputs."""
-    runs, left, right, values, slopes, adjoints = unpack(address, Machine)
+    runs, left, right, values, slopes, adjoints, external, request = unpack(address, Machine)
     for r in range(len(runs) - 1, -1, -1):
         operation, start, end = runs[r, 0], runs[r, 1], runs[r, 2]
+        if operation == EXTERNAL:
+            request[0], request[1] = r, True
+            run(external)
+            continue
         for side in range(2 if operation <= MULTIPLY else 0 if LESS <= operation <= EQUAL else 1):
             pattern, is_constant, other_pattern = runs[r, 3 + 2 * side], runs[r, 4 + 2 * side], runs[r, 5 - 2 * side]
             if is_constant:

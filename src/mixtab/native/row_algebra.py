@@ -14,7 +14,7 @@ import pandas as pd
 
 from mixtab.native import machine as op
 from mixtab.native.row_machine import SQUARE, SUM
-from mixtab.native.row_tracing import RowTrace
+from mixtab.native.row_tracing import Operation, RowTrace
 from mixtab.native.tape import ONE, ZERO, Tape, Traced
 
 ROWS_PER_ENTRY = 6  # a table's entry, worked out on the tape, costs about as much as so many rows of a row program
@@ -59,7 +59,7 @@ class RowAlgebra:
         self._steps: dict[tuple, Column | Step] = {}
         self._distinct: dict[frozenset[Column], tuple[np.ndarray, np.ndarray] | None] = {}
         self._sums: dict[int, Sum] = {slot: {self._column(values): ONE} for slot, values in trace.data.items()}
-        operations, uses = self._that_depend_on_data(trace)
+        operations, uses = _needed(trace)
         with np.errstate(all="ignore"):
             for slot, operation, left, right in operations:
                 result = self._apply(operation, self._sum(left), self._sum(right))
@@ -86,21 +86,6 @@ class RowAlgebra:
         if term.operation in (SUM, SQUARE):
             return total if term.operation == SUM else tape.apply(op.MULTIPLY, total, total)
         return tape.apply(term.operation, total, term.second and self.on_tape(term.second, rows))
-
-    def _that_depend_on_data(self, trace: RowTrace) -> tuple[list[tuple[int, int, int, int]], Counter[int]]:
-        """Those operations, if the outputs need them, and how many of them use each slot."""
-        depends, operations = set(trace.data), []
-        for entry in self._tape.operations(trace.first_slot):
-            if entry[2] in depends or entry[3] in depends:
-                depends.add(entry[0])
-                operations.append(entry)
-        uses, needed = Counter(set(trace.outputs.tolist())), []
-        for entry in reversed(operations):
-            if entry[0] in uses:
-                needed.append(entry)
-                uses[entry[2]] += 1
-                uses[entry[3]] += entry[3] != entry[2]
-        return needed[::-1], uses
 
     def _sum(self, slot: int) -> Sum:
         if slot not in self._sums:
@@ -204,6 +189,17 @@ class RowAlgebra:
             term, slot = _only_term(rest)
             return self._added(result, {self._step(operation, {term: ONE}, factor): slot})
         return self._added(result, {self._step(operation, rest, factor): ONE}) if rest else result
+
+
+def _needed(trace: RowTrace) -> tuple[list[Operation], Counter[int]]:
+    """The operations that the outputs need, and how many of them use each slot."""
+    uses, needed = Counter(set(trace.outputs.tolist())), []
+    for slot, operation, left, right in reversed(trace.operations):
+        if slot in uses:
+            needed.append((slot, operation, left, right))
+            uses[left] += 1
+            uses[right] += right != left
+    return needed[::-1], uses
 
 
 def _only_term(total: Sum) -> tuple[Column | Step | None, int]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.basic import ARange
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -15,11 +16,13 @@ from mixtab.native.tracing import REARRANGING, Interpreter, Untraceable, graph_o
 
 _MOST_CHOICES = 64  # that an index may take from row to row; each costs every row
 
+type Operation = tuple[int, int, int, int]  # its slot, its kind, and its operands
+
 
 @dataclass(frozen=True, eq=False)
 class RowTrace:
     outputs: np.ndarray  # a slot for each cluster
-    first_slot: int  # no slot before it depends on the data
+    operations: list[Operation]  # those that depend on the data
     data: dict[int, np.ndarray]  # each placeholder's value in every row
 
 
@@ -49,7 +52,7 @@ def trace_row(
     formula: Callable[..., Any], data: Mapping[str, np.ndarray], parameters: Mapping[str, Any], tape: Tape, k: int
 ) -> RowTrace:
     """`formula` takes `data`, of two rows or more, and `parameters` by name, and returns (row, cluster)."""
-    interpreter, first_slot = _RowInterpreter(tape), len(tape)
+    interpreter = _RowInterpreter(tape)
     inputs = [_Data(array[:1], array) for array in data.values()]
     inputs += [value for value in parameters.values() if isinstance(value, Traced | np.ndarray)]
     with np.errstate(all="ignore"):
@@ -57,13 +60,14 @@ def trace_row(
     slots = tape.slots(result)
     if slots.ndim > 1 and len(slots) > 1:
         raise Untraceable("a parameter with a value for each row")
-    return RowTrace(np.broadcast_to(slots, (1, k))[0], first_slot, interpreter.data)
+    return RowTrace(np.broadcast_to(slots, (1, k))[0], interpreter.operations(), interpreter.data)
 
 
 class _RowInterpreter(Interpreter):
     def __init__(self, tape: Tape) -> None:
         super().__init__(tape)
         self.data: dict[int, np.ndarray] = {}
+        self._first_slot = len(tape)
         self._known: dict[_Data, Any] = {}
 
     def placeholders(self, value: Any) -> Any:
@@ -80,8 +84,16 @@ class _RowInterpreter(Interpreter):
             self._known[value] = Traced(slots.reshape(value.first.shape)) if varies.any() else value.first
         return self._known[value]
 
+    def operations(self) -> list[Operation]:
+        by_row, operations = set(self.data), []
+        for slot, operation, left, right in self.tape.operations(self._first_slot):
+            if left in by_row or right in by_row:
+                by_row.add(slot)
+                operations.append((slot, operation, left, right))
+        return operations
+
     def node(self, node: Apply, inputs: list[Any]) -> list[Any]:
-        if hasattr(node.op, "inner_outputs") or not any(isinstance(value, _Data) for value in inputs):
+        if isinstance(node.op, OpFromGraph) or not any(isinstance(value, _Data) for value in inputs):
             return super().node(node, inputs)
         if not any(isinstance(value, Traced) for value in inputs):
             return self._on_data(node, inputs)
@@ -97,6 +109,12 @@ class _RowInterpreter(Interpreter):
                     return [self._chosen_by_row(node, inputs, i)]
                 inputs = [*inputs[:i], value, *inputs[i + 1 :]]
         return super().node(node, inputs)
+
+    def external(self, node: Apply, inputs: list[Any]) -> list[Any]:
+        by_row = {*self.data, *(slot for slot, *_ in self.operations())}
+        if any(not by_row.isdisjoint(value.slots.flat) for value in inputs if isinstance(value, Traced)):
+            raise Untraceable("an operation that the row machine lacks")
+        return super().external(node, inputs)
 
     def _on_data(self, node: Apply, inputs: list[Any]) -> list[Any]:
         first = super().node(node, [value.first if isinstance(value, _Data) else value for value in inputs])

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixtab.native.lanes import LANES
-from mixtab.native.machine import ADJACENT, INPUT, SCATTERED, Machine
+from mixtab.native.machine import ADJACENT, EXTERNAL, INPUT, SCATTERED, Machine, backward, forward
+from mixtab.native.reference import External
+from mixtab.native.routines import Call
 
 _WORTH_A_RUN = 4  # vectors; a shorter regular stretch is cheaper as part of a scattered one
 
@@ -19,12 +21,27 @@ class Program:
     right: np.ndarray
     constants: np.ndarray
     outputs: list[np.ndarray]
+    externals: dict[int, list[External]]  # by run
 
-    def machine(self) -> Machine:
-        """A machine with its own memory, for one thread."""
-        values, slopes, adjoints = (aligned_zeros(len(self.left)) for _ in range(3))
-        values[: len(self.constants)] = self.constants
-        return Machine(self.runs, self.left, self.right, values, slopes, adjoints)
+
+class Runner:
+    """A program with memory of its own, for one thread."""
+
+    def __init__(self, program: Program) -> None:
+        values, slopes, adjoints = (aligned_zeros(len(program.left)) for _ in range(3))
+        values[: len(program.constants)] = program.constants
+        request, externals = np.zeros(2, np.int64), program.externals
+
+        def run_externals() -> float:
+            for external in externals[request[0]]:
+                external.backward(values, adjoints) if request[1] else external.forward(values)
+            return 0.0
+
+        self.values, self.adjoints, self.external = values, adjoints, Call.into_python(run_externals)
+        machine = Machine(
+            program.runs, program.left, program.right, values, slopes, adjoints, self.external.handle, request
+        )
+        self.forward, self.backward = forward.bind(machine, self.external), backward.bind(machine, self.external)
 
 
 def aligned_zeros(size: int) -> np.ndarray:
@@ -34,16 +51,29 @@ def aligned_zeros(size: int) -> np.ndarray:
 
 
 def schedule(
-    operation: np.ndarray, operands: np.ndarray, depth: np.ndarray, numbers: np.ndarray, outputs: list[np.ndarray]
+    operation: np.ndarray,
+    operands: np.ndarray,
+    depth: np.ndarray,
+    numbers: np.ndarray,
+    outputs: list[np.ndarray],
+    externals: dict[int, list[External]],
 ) -> Program:
-    """Keep what the outputs need, and order it so that like operations of all columns run as one loop."""
+    """Keep what the outputs need, and order it so that like operations of all columns run as one loop.
+
+    `externals` are by depth.
+    """
     stage = np.where(depth > 0, depth.astype(np.int64) * 32 + operation, operation != INPUT)
     order = np.argsort(stage, kind="stable")
     needed = operation == INPUT
     for slots in outputs:
         needed[slots] = True
+    kept: dict[int, list[External]] = {}
     for level in np.split(order, np.flatnonzero(np.diff(depth[order])) + 1)[:0:-1]:
         needed[operands[:, level[needed[level]]]] = True
+        for external in filter(None, (each.pruned(needed) for each in externals.get(depth[level[0]], ()))):
+            kept.setdefault(depth[level[0]], []).append(external)
+            for slots in external.operands + external.outputs:
+                needed[slots] = True
     order = order[needed[order]]
 
     # Each stage fills its last vector with copies of its last slot, which nothing reads.
@@ -59,7 +89,11 @@ def schedule(
     is_constant = (depth[order] == 0) & (operation[order] != INPUT)
     runs = _runs(stage[order[::LANES]], len(leaves) // LANES, left, right, is_constant)
     runs[:, 0] = operation[order[runs[:, 1]]]
-    return Program(runs, left, right, numbers[leaves], [position[slots] for slots in outputs])
+    by_run = {
+        int(run): [external.moved(position) for external in kept[depth[order[runs[run, 1]]]]]
+        for run in np.flatnonzero(runs[:, 0] == EXTERNAL)
+    }
+    return Program(runs, left, right, numbers[leaves], [position[slots] for slots in outputs], by_run)
 
 
 def _runs(stage: np.ndarray, n_leaves: int, left: np.ndarray, right: np.ndarray, is_constant: np.ndarray) -> np.ndarray:

@@ -1,12 +1,16 @@
 """Records scalar operations on arrays of slots."""
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from pytensor.graph.basic import Apply
 
 from mixtab.native import machine as op
+from mixtab.native.reference import External
 from mixtab.native.schedule import Program, schedule
 
 ZERO, ONE = 0, 1  # the slots of these constants
@@ -41,6 +45,7 @@ class Tape:
         self._numbers: np.ndarray = np.empty(4096)
         self._constants = {0.0: ZERO, 1.0: ONE}
         self._scalars: dict[tuple[int, int, int], int] = {}
+        self._externals: dict[int, list[External]] = {}  # by depth
         self._recent: dict[tuple, np.ndarray] = {}
         self._append(op.CONSTANT, 2)
         self._numbers[[ZERO, ONE]] = 0.0, 1.0
@@ -114,6 +119,17 @@ class Tape:
         if a.ndim > 1 and len(a) > a.shape[-1]:  # the machine is fastest along long rows of adjacent slots
             return Traced(self._simplified(operation, a.T.ravel(), b.T.ravel()).reshape(a.T.shape).T)
         return Traced(self._simplified(operation, a.ravel(), b.ravel()).reshape(a.shape))
+
+    def external(self, node: Apply, inputs: list[Any]) -> list[Traced]:
+        """Record an operation that the machine lacks, for PyTensor to run."""
+        arrays = [value.slots if isinstance(value, Traced) else value for value in inputs]
+        external, shapes = External.of(node, arrays, tuple(isinstance(value, Traced) for value in inputs))
+        outputs = [self._append(op.EXTERNAL, math.prod(shape)).reshape(shape) for shape in shapes]
+        depth = 1 + max(int(self._depth[slots].max(initial=0)) for slots in external.operands)
+        for slots in outputs:
+            self._depth[slots] = depth
+        self._externals.setdefault(depth, []).append(replace(external, outputs=outputs))
+        return [Traced(slots) for slots in outputs]
 
     def sums_by_group(self, slots: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The groups that occur, and for each the sum of its rows of `slots`, added up in pairs."""
@@ -202,4 +218,4 @@ class Tape:
         used = slice(self._size)
         numbers = np.where(self._operation[used] == op.CONSTANT, self._numbers[used], 0.0)
         operands = np.array([self._left[used], self._right[used]])
-        return schedule(self._operation[used], operands, self._depth[used], numbers, outputs)
+        return schedule(self._operation[used], operands, self._depth[used], numbers, outputs, self._externals)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
-from mixtab.errors import SchemaError
 from mixtab.native import machine as op
 from mixtab.native.tape import Traced, Value
 
@@ -54,11 +54,8 @@ REARRANGING = {
 }  # fmt: skip
 
 
-class Untraceable(SchemaError):
-    """A formula does something that the tape has no operation for."""
-
-    def __init__(self, what: str) -> None:
-        super().__init__(f"A prior or a family of your own applies {what} to a parameter, which the tape lacks.")
+class Untraceable(Exception):
+    """A formula does something that this way of recording it has no operation for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,9 +154,21 @@ class Interpreter:
         return _map_leaves(value_of, graph.outputs)
 
     def node(self, node: Apply, inputs: list[Any]) -> list[Any]:
+        if isinstance(node.op, OpFromGraph):
+            outputs = list(node.op.inner_outputs)
+            return self.run(_Graph(node.op.inner_inputs, _sort_nodes(outputs), outputs), inputs)
+        try:
+            return self._natively(node, inputs)
+        except Untraceable:
+            return self.external(node, inputs)
+
+    def external(self, node: Apply, inputs: list[Any]) -> list[Any]:
+        return self.tape.external(node, inputs)
+
+    def _natively(self, node: Apply, inputs: list[Any]) -> list[Any]:
         operation, first = node.op, inputs[0] if inputs else None
         traced = any(isinstance(value, Traced) for value in inputs)
-        if isinstance(operation, Elemwise):
+        if isinstance(operation, Elemwise) and len(node.outputs) == 1:
             return [self._elementwise(node, inputs, traced)]
         if isinstance(operation, DimShuffle):
             kept = np.transpose(_array(first), [*operation.shuffle, *operation.drop])
@@ -168,13 +177,10 @@ class Interpreter:
             return [Traced(moved) if traced else moved]
         if isinstance(operation, CheckAndRaise):
             return inputs
-        if hasattr(operation, "inner_outputs"):
-            outputs = list(operation.inner_outputs)
-            return self.run(_Graph(operation.inner_inputs, _sort_nodes(outputs), outputs), inputs)
         name = type(operation).__name__
         if not traced or name in ("Shape", "Shape_i"):
             return _perform(node, [_array(value) for value in inputs])
-        if name in REARRANGING:
+        if name in REARRANGING and not _has_traced_index(node, inputs):
             is_data = [
                 isinstance(v, Traced) or "float" in getattr(x, "dtype", "")
                 for x, v in zip(node.inputs, inputs, strict=True)
@@ -190,16 +196,18 @@ class Interpreter:
         if name == "CumOp" and operation.mode == "add":
             totals = self._running_total(np.moveaxis(_array(first), operation.axis, 0))
             return [Traced(np.moveaxis(totals, 0, operation.axis))]
-        raise Untraceable(f"PyTensor's {name}")
+        raise Untraceable(name)
 
     def _elementwise(self, node: Apply, inputs: list[Any], traced: bool) -> Value:
         name = type(node.op.scalar_op).__name__
         if name == "Second":
             filled = np.broadcast_arrays(*map(_array, inputs))[1]
             return Traced(filled) if isinstance(inputs[1], Traced) else filled
+        dtype = node.outputs[0].type.dtype
+        if traced and name == "Cast" and "float" not in dtype and "float" in node.inputs[0].type.dtype:
+            raise Untraceable("rounding")
         if traced:
             return self._scalar(name, *inputs)
-        dtype = node.outputs[0].type.dtype
         if "float" in dtype:  # PyTensor types small constants as float32, whose logarithms would lose digits
             dtype, inputs = "float64", [np.asarray(value, float) for value in inputs]
         return np.asarray(_numpy_function(node.op.scalar_op)(*inputs), dtype)
@@ -216,7 +224,7 @@ class Interpreter:
         if name in _COMPOSED:
             return _COMPOSED[name](self._scalar, *inputs)
         if name not in _DIRECT:
-            raise Untraceable(f"PyTensor's {name}")
+            raise Untraceable(name)
         if len(inputs) == 1 and name not in ("Add", "Mul"):
             return self.tape.apply(_DIRECT[name], inputs[0])
         return reduce(lambda x, y: self.tape.apply(_DIRECT[name], x, y), inputs)
@@ -250,6 +258,10 @@ class Interpreter:
             totals[1::2] = self._running_total(self.tape.apply(op.ADD, Traced(slots[:-1:2]), Traced(slots[1::2])).slots)
             totals[2::2] = self.tape.apply(op.ADD, Traced(totals[1:-1:2]), Traced(slots[2::2])).slots
         return totals
+
+
+def _has_traced_index(node: Apply, inputs: list[Any]) -> bool:
+    return "Subtensor" in type(node.op).__name__ and any(isinstance(value, Traced) for value in inputs[1:])
 
 
 def _perform(node: Apply, inputs: list[Any]) -> list[Any]:
