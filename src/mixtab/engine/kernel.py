@@ -4,6 +4,7 @@ For each block of rows, every source adds to the scores, the softmax turns those
 takes its gradient from them. Scores lie along the rows: first what all clusters have in common, then each cluster's.
 """
 
+import math
 from typing import NamedTuple
 
 from mixtab.native import functions
@@ -23,7 +24,9 @@ from mixtab.native.lanes import (
     maximum,
     scale,
     store,
+    subtract,
     total,
+    where,
 )
 from mixtab.native.routines import Count, Floats, Ints, Ints2, Routine, helper, run, unpack
 
@@ -32,8 +35,10 @@ PREDICT = 1  # fill `log_likelihood` and `membership`
 GIVEN = 2  # fill the gradients as if the memberships were those in `membership`
 FROZEN = 3  # keep the memberships behind the last gradient: the objective of an M-step
 
-# It stops at exp(-300), so that products never turn denormal.
-_exp_below = lanewise(lambda score, top: functions.exp_in_range(maximum(-300, score - top)))
+_NEGLIGIBLE = -300  # a cluster so far below the best adds nothing, so that products never turn denormal
+_LEAST_MEMBERSHIP = math.exp(_NEGLIGIBLE)  # as predicted, so that each has a logarithm
+
+_exp_below = lanewise(lambda x: where(x < _NEGLIGIBLE, 0, functions.exp_in_range(maximum(_NEGLIGIBLE, x))))
 _log_and_reciprocal = lanewise(lambda x: (functions.log_of_positive(x), 1 / x), 2)
 
 
@@ -64,7 +69,7 @@ def _softmax(p: Pass, block: int, predicting: bool, into: int) -> float:
         for place in range(2 * BLOCK + i, end, BLOCK):
             top = larger(top, load_wide(scores, place))
         for place in range(BLOCK + i, end, BLOCK):
-            power = _exp_below(load_wide(scores, place), top)
+            power = _exp_below(subtract(load_wide(scores, place), top))
             store(scores, place, power)
             norm = add(norm, power)
         log_norm, factor = _log_and_reciprocal(norm)
@@ -75,7 +80,7 @@ def _softmax(p: Pass, block: int, predicting: bool, into: int) -> float:
             weight = load_wide(p.weights, block * BLOCK + i)
             value, factor = add_scaled(value, weight, by_row), scale(weight, factor)
         for place in range(BLOCK + i, end, BLOCK):
-            store(into, place, scale(factor, load_wide(scores, place)))
+            store(into, place, add_scaled(_LEAST_MEMBERSHIP if predicting else 0.0, factor, load_wide(scores, place)))
     return total(value)
 
 

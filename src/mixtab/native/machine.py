@@ -43,7 +43,7 @@ _SPECIAL = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double, ctypes.c_int)
 _CALLBACKS: list[Any] = []  # compiled code holds only their addresses
 
 
-def _from_scipy(name: str) -> Any:
+def from_scipy(name: str, symbol: str) -> Any:
     """SciPy's C function, under whatever name Cython gave it; or failing that, a far slower call into Python."""
     exported = getattr(cython_special, "__pyx_capi__", {})
     named = [key for key in exported if re.fullmatch(rf"(__pyx_fuse_\d+)?{name}", key)]
@@ -53,11 +53,11 @@ def _from_scipy(name: str) -> Any:
     else:
         _CALLBACKS.append(_SPECIAL(lambda x, _: getattr(special, name)(x)))
         address = ctypes.cast(_CALLBACKS[-1], ctypes.c_void_p).value
-    binding.add_symbol(f"mixtab_{name}", address)
-    return nb.types.ExternalFunction(f"mixtab_{name}", nb.float64(nb.float64, nb.intc))
+    binding.add_symbol(symbol, address)
+    return nb.types.ExternalFunction(symbol, nb.float64(nb.float64, nb.intc))
 
 
-_erfcx, _i0e, _i1e = _from_scipy("erfcx"), _from_scipy("i0e"), _from_scipy("i1e")
+_erfcx, _i0e, _i1e = (from_scipy(name, f"mixtab_{name}") for name in ("erfcx", "i0e", "i1e"))
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 _exp, _log, _log1p = lanewise(functions.exp, 2), lanewise(functions.log, 2), lanewise(functions.log1p, 2)

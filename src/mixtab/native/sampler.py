@@ -40,7 +40,7 @@ class Chain:
     """One chain, which starts at once in a thread of nutpie's. `settings` are those of `nutpie.sample`."""
 
     def __init__(self, target: Target, start: np.ndarray, by_pointer: bool | None = None, **settings: Any) -> None:
-        self._by_pointer, self._tune = _takes_pointers() if by_pointer is None else by_pointer, settings["tune"]
+        self._by_pointer, self._tune = takes_pointers() if by_pointer is None else by_pointer, settings["tune"]
         model = _pointer_model(target, start) if self._by_pointer else _python_model(target, start)
         self._sampler = nutpie.sample(
             model, chains=1, cores=1, progress_bar=False, blocking=False, return_raw_trace=self._by_pointer, **settings
@@ -69,7 +69,7 @@ class Chain:
 
 
 @cache
-def _takes_pointers() -> bool:
+def takes_pointers() -> bool:
     """Whether nutpie's private interface is as we know it, by a trial on a standard normal."""
     point, gradient = np.zeros(2), np.zeros(2)
 
