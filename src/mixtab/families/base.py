@@ -25,6 +25,7 @@ type Tensor = TensorVariable
 type Terms = list[tuple[Any, Any]]
 
 FAMILIES: dict[str, type["Family"]] = {}
+SLOPE = "slope"  # the parameter that `given=` adds
 _DRAWS_FOR_MEAN = 200
 _COMMON_OPTIONS = ("given", "slopes", "shared")  # any family takes them, and none of its formulas depends on them
 
@@ -72,7 +73,8 @@ class Family:
         options = {key: _plain(given.pop(key)) for key in self.option_names if key in given}
         options |= self._common_options(**{key: _plain(given.pop(key)) for key in _COMMON_OPTIONS if key in given})
         if self.parameter_names:
-            self._require_known(given, self.parameter_names + self.option_names + _COMMON_OPTIONS)
+            slope = (SLOPE,) if "given" in options else ()
+            self._require_known(given, self.parameter_names + slope + self.option_names + _COMMON_OPTIONS)
         for key, value in given.items():
             if not isinstance(value, Prior):
                 raise SchemaError(f"{self.name}: {key}={value!r} must be a prior, such as mt.Prior('Normal', sigma=1).")
@@ -100,11 +102,18 @@ class Family:
         """The columns that this one depends on within a cluster: its parents."""
         return self.options.get("given", ())
 
+    @property
+    def own_priors(self) -> dict[str, Prior]:
+        """The user's priors, without the one for the slopes."""
+        return {name: prior for name, prior in self.priors.items() if name != SLOPE or not self.given}
+
     def with_options(self, **options: Any) -> Self:
         """The same family with other values for some options; None restores the default."""
         changed, merged = copy(self), {k: _plain(v) for k, v in (self.options | options).items() if v is not None}
         common = self._common_options(**{key: merged.pop(key) for key in _COMMON_OPTIONS if key in merged})
         vars(changed)["options"] = merged | common
+        if self.given and not changed.given:
+            vars(changed)["priors"] = self.own_priors
         return changed
 
     def bare(self) -> Self:
@@ -165,8 +174,8 @@ class Family:
             key: Parameter.from_prior(value) if isinstance(value, Prior) else value
             for key, value in self.parameters(column).items()
         }
-        self._require_known(self.priors, tuple(resolved))
-        resolved |= {key: resolved[key].with_prior(p, f"{key} of {name!r}") for key, p in self.priors.items()}
+        self._require_known(self.own_priors, tuple(resolved))
+        resolved |= {key: resolved[key].with_prior(p, f"{key} of {name!r}") for key, p in self.own_priors.items()}
         shared = tuple(resolved) if self.options.get("shared") is True else self.options.get("shared", ())
         self._require_known(shared, tuple(resolved))
         for key in shared:  # contrasts between clusters that are all alike are zero

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from mixtab.data.encoding import Column
 from mixtab.errors import DataError, SchemaError
 from mixtab.families import Family
+from mixtab.families.base import SLOPE
 from mixtab.families.observed import Observed
 from mixtab.families.parameters import Parameter
 from mixtab.families.priors import Prior
@@ -20,7 +21,6 @@ from mixtab.model.regressors import Regressor, terms_of
 from mixtab.model.scores import Array, Arrays, Scores
 from mixtab.native.tracing import evaluate
 
-SLOPE = "slope"
 _SLOPE_PRIOR_SD = 2.5  # on the link's scale, for a standard deviation of the parent
 _GRID = 24
 
@@ -89,6 +89,8 @@ class ColumnPart:
                     f"given= adds a parameter {SLOPE!r}, which {family.name} has already; rename that one."
                 )
             parameters[SLOPE] = _slopes(family, parameters, parents)
+            if prior := family.priors.get(SLOPE):
+                parameters[SLOPE] = parameters[SLOPE].with_prior(prior, f"{SLOPE} of {column.name!r}")
         grid = _grid(family, observed) if is_parent and not (family.is_additive or family.is_vector) else None
         return cls(column, parameters, family.constants(observed), Rounding.of(family, observed), parents, grid)
 
