@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 import mixtab as mt
+from mixtab.families import DiscreteWeibull
 
 
 class Weibull(mt.Family):
@@ -67,6 +68,20 @@ class WithZeros:
 
     def mean(self):
         return self.psi * self.inner.mean()
+
+
+@dataclass
+class WholePart:
+    inner: object
+
+    def rvs(self, size, random_state):
+        return np.floor(self.inner.rvs(size, random_state=random_state))
+
+    def logpmf(self, x):
+        return self.inner.logsf(x) + np.log(-np.expm1(self.inner.logsf(x + 1) - self.inner.logsf(x)))
+
+    def mean(self):
+        return self.inner.sf(np.arange(1, 100_000)).sum()
 
 
 @dataclass
@@ -157,6 +172,11 @@ CASES = {
             mt.ZeroInflatedNegativeBinomial(),
             lambda psi, **p: WithZeros(psi, negative_binomial(**p)),
             two(psi=(0.5, 0.8), mu=(8, 25), alpha=(3, 4)),
+        ),
+        Case(
+            DiscreteWeibull(),
+            lambda scale, shape: WholePart(stats.weibull_min(shape, scale=scale)),
+            two(scale=(3.5, 12), shape=(3, 1.5)),
         ),
         Case(mt.Binomial(trials=12), lambda p: stats.binom(12, p), two(p=(0.2, 0.7))),
         Case(mt.Bernoulli(), stats.bernoulli, two(p=(0.2, 0.7))),

@@ -29,7 +29,7 @@ def test_a_regression_has_scipys_density(name, slopes):
     case = CASES[name]
     frame, _ = table_for(case, 40, seed=1, missing=0)
     values, found = at_random_point(mt.Mixture({"x": case.family.with_options(given="guide", slopes=slopes)}, 2), frame)
-    location = "beta" if name == "weibull" else "mu" if "mu" in case.truth[0] else "p"
+    location = next(key for key in ("mu", "p", "beta", "scale") if key in case.truth[0])
     scores = np.zeros((len(frame), 2))
     for (row, cluster), _ in np.ndenumerate(scores):
         own = {key: values[f"x_{key}"][... if key == "cutpoints" else cluster] for key in case.truth[0]}

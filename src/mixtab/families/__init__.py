@@ -10,6 +10,7 @@ from mixtab.families.counts import (
     ZeroInflatedNegativeBinomial,
     ZeroInflatedPoisson,
 )
+from mixtab.families.discrete_weibull import DiscreteWeibull
 from mixtab.families.labels import Bernoulli, Categorical, Ordinal
 from mixtab.families.mv_normal import MvNormal
 from mixtab.families.positive import Beta, Gamma, HurdleGamma, HurdleLognormal, Lognormal
@@ -22,6 +23,7 @@ __all__ = [
     "Binomial",
     "Categorical",
     "DirichletMultinomial",
+    "DiscreteWeibull",
     "ExponentialFamily",
     "Family",
     "Gamma",
