@@ -17,11 +17,9 @@ def plot_dependence(fit: FitResult, top: int) -> Page:
     if not found:
         return message_page("No dependence in the model", "Within a cluster, it takes the columns to be independent.")
     shown = found[:top]
-    sides = [shorten_all(names, 2.3) for names in zip(*((link.column, link.term) for link in shown), strict=True)]
-    labels = [
-        f"{column}  {'↔' if link.is_correlation else '←'}  {term}"
-        for link, column, term in zip(shown, *sides, strict=True)
-    ]
+    names = list(dict.fromkeys(name for link in shown for name in (link.column, link.term)))
+    short = dict(zip(names, shorten_all(names, 2.3), strict=True))
+    labels = [f"{short[link.column]}  {'↔' if link.is_correlation else '←'}  {short[link.term]}" for link in shown]
     by_cluster = any(link.figures.shape[1] > 1 for link in shown)
     left, height = widest(labels) + 0.15, len(shown) * (max(0.08 * fit.k, 0.26) if by_cluster else 0.26)
     key = [(dot(ACCENT), "All clusters")] * any(link.figures.shape[1] == 1 for link in shown)

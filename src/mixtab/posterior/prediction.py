@@ -4,15 +4,27 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from mixtab.data.frames import as_frame, show
+from mixtab.data.records import as_records, read_ordinary
 from mixtab.data.sources import Unknown
 from mixtab.data.table import Table
+from mixtab.engine.few_rows import FewRows
 from mixtab.errors import DataError
+from mixtab.posterior.criteria import log_mean_exp
+from mixtab.posterior.draws import evenly
 from mixtab.posterior.posterior import Posterior
+
+_FEW_ROWS = 32
+_FIRST_DRAWS, _STANDARD_ERRORS = 64, 6  # so few draws show the likeliest cluster, if it leads by this much
+# Apart from the posteriors, so that these are neither pickled nor saved with them.
+_PREPARED: WeakKeyDictionary[Posterior, dict[int | None, FewRows]] = WeakKeyDictionary()
+
+type Compute = Callable[[Table], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,36 +48,71 @@ class Predictor:
         return _with_parquet_headers(lazy) if empty.ndim == 2 else lazy
 
     def probabilities(self, df: Any) -> pd.DataFrame:
-        if df is None:
-            places = self.posterior.data.places
-            return pd.DataFrame(self.posterior.membership[places], self.fitted_index, self.names)
-        values, index = self._by_row(self.posterior.membership_of, df)
-        return pd.DataFrame(values, index, self.names)
+        return pd.DataFrame(*self._memberships(df, for_the_likeliest=False), self.names)
 
     def clusters(self, df: Any) -> pd.Series:
-        probabilities = self.probabilities(df)
-        return pd.Series(self.names.take(probabilities.to_numpy().argmax(1)), probabilities.index, name="cluster")
+        values, index = self._memberships(df, for_the_likeliest=True)
+        return pd.Series(self.names.take(values.argmax(1)), index, name="cluster")
 
     def log_densities(self, df: Any) -> pd.Series:
-        return pd.Series(*self._by_row(self.posterior.log_density_of, df), name="log_density")
+        def of_few(table: Table) -> np.ndarray:
+            return log_mean_exp(_few_rows(self.posterior).predict(table)[0].T)
 
-    def _by_row(self, compute: Callable[[Table], np.ndarray], df: Any) -> tuple[np.ndarray, pd.Index]:
-        data = self.posterior.data
+        return pd.Series(*self._by_row(df, self.posterior.log_density_of, of_few), name="log_density")
+
+    def _memberships(self, df: Any, for_the_likeliest: bool) -> tuple[np.ndarray, pd.Index]:
         if df is None:
-            return compute(data.distinct)[data.places], self.fitted_index
-        frame = as_frame(df)
+            return self.posterior.membership[self.posterior.data.places], self.fitted_index
+
+        def of_few(table: Table) -> np.ndarray:
+            if not for_the_likeliest or len(self.posterior.draws.flat) <= _FIRST_DRAWS:
+                return _few_rows(self.posterior).predict(table)[1].mean(-1)
+            draws = _few_rows(self.posterior, _FIRST_DRAWS).predict(table)[1]
+            values = draws.mean(-1)
+            if len(close := np.flatnonzero(_is_close(draws))):
+                values[close] = _few_rows(self.posterior).predict(table.take(close))[1].mean(-1)
+            return values
+
+        return self._by_row(df, self.posterior.membership_of, of_few)
+
+    def _by_row(self, df: Any, of_table: Compute, of_few: Compute) -> tuple[np.ndarray, pd.Index]:
+        """`of_few` gives the same as `of_table`, but sooner, for a handful of rows given as dicts."""
+        if df is None:
+            return of_table(self.posterior.data.distinct)[self.posterior.data.places], self.fitted_index
         encoding = self.posterior.model.encoding
-        encoding = encoding if self.use_labels else replace(encoding, labels=None)
-        table = encoding.read(frame, self.unknown, self.absent)
+        encoding = replace(encoding, labels=None) if encoding.labels and not self.use_labels else encoding
+        records, index = as_records(df) or (None, None)
+        are_few = records is not None and len(records) <= _FEW_ROWS
+        table = read_ordinary(encoding, records, self.unknown, self.absent) if records and are_few else None
+        if table is None:
+            frame = as_frame(df if records is None else pd.DataFrame(list(map(dict, records)), index))
+            table, index = encoding.read(frame, self.unknown, self.absent), frame.index
+        assert index is not None
         if not len(table):
-            return compute(table), frame.index
-        distinct, places = table.collapse()
-        values = compute(distinct)[places]
+            return of_table(table), index
+        if are_few and table.units is None:
+            values = of_few(table)
+        else:
+            distinct, places = table.collapse()
+            values = of_table(distinct)[places]
         if (impossible := np.isnan(values).reshape(len(values), -1).any(1)).any():
-            raise DataError(
-                f"Row {show(frame.index[impossible.argmax()])} is impossible in every cluster. Check its values."
-            )
-        return values, frame.index
+            raise DataError(f"Row {show(index[impossible.argmax()])} is impossible in every cluster. Check its values.")
+        return values, index
+
+
+def _few_rows(posterior: Posterior, n_draws: int | None = None) -> FewRows:
+    prepared = _PREPARED.setdefault(posterior, {})
+    if n_draws not in prepared:
+        flat = posterior.draws.flat
+        values = posterior.model.constrain(flat[evenly(len(flat), n_draws)]) if n_draws else posterior.values
+        prepared[n_draws] = FewRows(posterior.model, values)
+    return prepared[n_draws]
+
+
+def _is_close(draws: np.ndarray) -> np.ndarray:
+    """The rows whose likeliest cluster further draws might change. `draws` are memberships by row, cluster and draw."""
+    leads = draws[np.arange(len(draws)), draws.sum(-1).argmax(1), None] - draws
+    return (leads.mean(-1) < _STANDARD_ERRORS * leads.std(-1) / np.sqrt(draws.shape[-1])).any(1)
 
 
 def _with_parquet_headers(lazy: Any) -> Any:
