@@ -1,7 +1,8 @@
 """What is compared with what, and the targets.
 
 A comparison is a generator of table rows, and its docstring is the table's caption. To add one, write a measurement
-(see `worker`), ask the runner for it here, and list the function in COMPARISONS.
+(see `worker`), ask the runner for it here, and list the function in COMPARISONS. If it has a second
+parameter, the command line can choose those parts of it.
 """
 
 import math
@@ -11,8 +12,23 @@ from benchmarks.report import at_least, at_most, converged_row, number, ratio_ro
 from benchmarks.runner import Result
 
 CUSTOMERS = "complete customers"
+NUTS_SHAPES = (
+    "customers",
+    "120 x 80 binary",
+    "40 % missing",
+    "election",
+    "25 ordinal items",
+    "500 levels",
+    "given",
+    "unit",
+)
 # The methods timed on each shape. The first makes the shared Fit; NUTS is left out where it would take minutes.
 WITH_NUTS, WITHOUT_NUTS = ["nuts", "advi", "em"], ["advi", "em"]
+EM_PEERS = {
+    "polca": ("peers.polca_cpp:fit", 10),
+    "poLCA": ("peers.in_r:polca", 5),
+    "StepMix": ("peers.stepmix_em:fit", 20),
+}
 SHAPES = {
     "120 x 80 binary": WITH_NUTS,
     "customers": WITH_NUTS,
@@ -30,13 +46,10 @@ def _our_customers(runner):
     return runner.ours("ours:fit", CUSTOMERS, then=["idata"], with_estimates=True)
 
 
-def _cold_by_hand(runner):
-    return runner.run("peers.by_hand:sample", CUSTOMERS, cache="by hand")
-
-
-def _warm_by_hand(runner):
-    _cold_by_hand(runner)
-    return runner.run("peers.by_hand:sample", CUSTOMERS, cache="by hand", repeat=1)
+def _by_hand(runner, repeat):
+    """The first process has an empty cache, and the second a warm one."""
+    cache = runner.empty_cache("PyMC")
+    return [runner.run("peers.by_hand:sample", CUSTOMERS, cache=cache, repeat=each) for each in range(repeat + 1)][-1]
 
 
 def _ess_rows(work, ours, peer, factor):
@@ -55,20 +68,24 @@ def _race_row(work, seconds, peer, factor):
 
 def customers(runner):
     """Complete customers, K=3, 4 chains of 1,000 draws, against hand-written PyMC with nutpie."""
-    ours, peer = _our_customers(runner), _warm_by_hand(runner)
+    ours, peer = _our_customers(runner), _by_hand(runner, 1)
     yield from _ess_rows("Warm cache", ours, peer, 25)
     with_idata = ours["min_ess"] / ours["total_seconds"]
     yield ratio_row("Warm cache, with `.idata`: smallest ESS a second", with_idata, peer["min_ess"] / peer["seconds"])
-    cold, cold_peer = runner.cold(), _cold_by_hand(runner)
+    cold, cold_peer = runner.run("ours:fit", CUSTOMERS, cache=runner.empty_cache("mixtab")), _by_hand(runner, 0)
     yield ratio_row("Empty caches: seconds", cold["seconds"], cold_peer["seconds"], at_least(6), speedup=True)
 
 
-def shapes(runner):
-    """NUTS on other shapes, against hand-written PyMC with nutpie. Both have warm caches."""
-    for table in ("120 x 80 binary", "40 % missing", "election", "25 ordinal items"):
-        runner.run("peers.by_hand:fill_cache", table, cache="by hand, other shapes")
-        peer = runner.run("peers.by_hand:sample", table, cache="by hand, other shapes")
-        yield from _ess_rows(table, runner.ours("ours:fit", table), peer, 10)
+def shapes(runner, tables=NUTS_SHAPES):
+    """NUTS against an expert's PyMC with nutpie, which has the same priors and starts at the mode. Caches are warm."""
+    for name in tables:
+        table = CUSTOMERS if name == "customers" else name
+        runner.run("peers.expert:fill_cache", table, cache="expert")
+        ours, peer = runner.ours("ours:fit", table), runner.run("peers.expert:sample", table, cache="expert")
+        yield from _ess_rows(name, ours, peer, 25 if name in ("given", "unit") else 10)
+        rates = ours["min_ess"] / ours["seconds"], peer["min_ess"] / peer["sampling_seconds"]
+        yield ratio_row(f"{name}: smallest ESS a second, against the peer's sampling alone", *rates)
+        yield value_row(f"{name}: median distance between the two fits' means, in sds", peer["distance"], at_most(0.25))
 
 
 def stan(runner):
@@ -79,7 +96,7 @@ def stan(runner):
 def sweep(runner):
     """Customers, K=1 to 6 with WAIC, LOO and the best fit's checks, against one warm hand-written fit at K=3."""
     ours = runner.ours("ours:sweep", "customers")
-    yield ratio_row("Seconds", ours["seconds"], _warm_by_hand(runner)["seconds"], at_least(1), speedup=True)
+    yield ratio_row("Seconds", ours["seconds"], _by_hand(runner, 1)["seconds"], at_least(1), speedup=True)
     yield value_row("Peak GB", ours["peak_gb"], at_most(2))
 
 
@@ -100,10 +117,11 @@ def advi(runner):
     yield value_row("ELBO minus `pm.fit`'s when it stopped", ours["elbo"] - peer["elbo"], at_least(0))
 
 
-def em(runner):
+def em(runner, peers=tuple(EM_PEERS)):
     """EM on all rows of the election table, K=3. The peers make ten starts."""
     ours = runner.ours("ours:fit", "election", method="em")
-    for name, measurement, factor in [("poLCA", "peers.polca:fit", 5), ("StepMix", "peers.stepmix_em:fit", 20)]:
+    for name in peers:
+        measurement, factor = EM_PEERS[name]
         peer = runner.run(measurement, "election", cache="peers", starts=10)
         yield ratio_row(f"Seconds, against {name}", ours["seconds"], peer["seconds"], at_least(factor), speedup=True)
         lead = ours["log_likelihood"] - peer["log_likelihood"]
@@ -196,24 +214,22 @@ def growth(runner):
         yield row
 
 
-def calls(runner):
+def calls(runner, tables=tuple(SHAPES)):
     """Seconds of the first / second call in a process with a warm disk cache, and peak GB in brackets.
 
     Calls on a Fit use NUTS's where the shape has one, otherwise ADVI's. The second round has a new Fit and skips slow
     calls. A Fit caches its results, so a call does not pay again for those above it. Commands include their imports.
     """
     rows = {}
-    for table, methods in SHAPES.items():
+    for table in tables:
+        methods = SHAPES[table]
         costs = _call_costs(runner, "calls:every_call", table, methods=methods)
         costs |= _call_costs(runner, "command_line:fit_and_predict", table, method=methods[0])
         for call, times in costs.items():
             peak = max((cost["peak_gb"] for cost in times if "peak_gb" in cost), default=math.nan)
             seconds = " / ".join(number(cost["seconds"]) for cost in times)
-            rows.setdefault(call, {"Call": call})[table] = f"{seconds} ({number(peak)})"
+            rows.setdefault(call, {"Call": call} | dict.fromkeys(tables, ""))[table] = f"{seconds} ({number(peak)})"
     yield from rows.values()
 
 
-COMPARISONS = {
-    comparison.__name__: comparison
-    for comparison in (customers, shapes, stan, sweep, advi, em, million, adult, extras, kernel, growth, calls)
-}
+COMPARISONS = (customers, shapes, stan, sweep, advi, em, million, adult, extras, kernel, growth, calls)

@@ -1,21 +1,23 @@
 """Measurements of mixtab's fits and sweeps."""
 
+import tempfile
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 
 import mixtab as mt
-from benchmarks import tables
 from benchmarks.agreement import parameter_errors
 from benchmarks.clock import CORES, clock
 
 # mixtab imports lazily, and imports are off the clock on both sides.
 for library in ("pymc", "nutpie", "arviz"):
     import_module(library)
-Mixture = mt.Mixture
+Mixture, _ = mt.Mixture, (mt.sweep, mt.load)
 
 QUIET = {"progress": False, "cores": CORES}
+SLOW_SECONDS = 4
 
 # What can be timed after a fit. A Fit caches its results, so a step does not pay again for the work of those before it.
 STEPS = {
@@ -28,18 +30,24 @@ STEPS = {
 
 
 def fit_table(table, seed, covariates=(), **options):
-    return Mixture(table.schema, table.k, covariates=covariates).fit(table.frame, seed=seed, **QUIET, **options)
+    schema = {name: _family(table, name) for name in table.schema} if table.parents else table.schema
+    roles = {"unit": table.unit} if table.unit else {}
+    return Mixture(schema, table.k, covariates=covariates).fit(table.frame, seed=seed, **QUIET, **roles, **options)
+
+
+def _family(table, name):
+    family = mt.Schema(table.schema)[name]
+    return family.with_options(given=[table.parents[name]]) if name in table.parents else family
 
 
 def fill_cache(table, seed):
-    """Compile every family and method that the other measurements use."""
-    every_simulated_family = tables.mixed(300, 6, 2, 0.1, seed, families=[*tables.COMMON_FAMILIES, "ordinal"])
-    for small in (table, every_simulated_family):
-        for method in ("em", "advi", "nuts"):
-            fitted = fit_table(small, seed, method=method)
-        for step in STEPS.values():
-            step(fitted, small)
-    fit_table(every_simulated_family, seed, covariates=every_simulated_family.extras)
+    """Compile every routine that the other measurements use."""
+    for method in ("em", "advi", "nuts"):
+        fitted = fit_table(table, seed, method=method, draws=100)
+    for step in STEPS.values():
+        step(fitted, table)
+    fit_table(table, seed, covariates=table.extras, method="advi")
+    mt.sweep("auto", table.frame, k=[1, 2], method="advi", seed=seed, **QUIET)
     yield {}
 
 
@@ -72,15 +80,52 @@ def fit(table, seed, method="nuts", then=(), with_covariates=False, with_estimat
             yield {"summary": summary.astype({"level": str}).to_dict("list"), "labels": labels}
 
 
-def inferred(table, seed):
+def inferred(table, seed, **options):
     with clock() as cost:
         schema = mt.Schema.infer(table.frame[list(table.schema)])
     yield {"infer_seconds": cost["seconds"]}
-    yield from fit(replace(table, schema=schema), seed)
+    yield from fit(replace(table, schema=schema), seed, **options)
+
+
+def _sweep(table, seed):
+    swept = mt.sweep(table.schema, table.frame, k=range(1, 7), seed=seed, **QUIET)
+    return swept.table, swept.best.check(), swept.idata
 
 
 def sweep(table, seed):
     with clock() as cost:
-        swept = mt.sweep(table.schema, table.frame, k=range(1, 7), seed=seed, **QUIET)
-        _ = swept.table, swept.best.check(), swept.idata
+        _sweep(table, seed)
     yield cost
+
+
+def auto(table, seed, **options):
+    with clock() as cost:
+        k = mt.sweep("auto", table.frame, seed=seed, **QUIET, **options).best_k
+    yield cost | {"k": k}
+
+
+def main_calls(table, seed, calls, rounds=3):
+    """The least seconds of each call. Those on a fit take the last one before them."""
+    least = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for round_ in range(rounds):
+            fitted, path = None, Path(folder, f"{round_}.nc")
+            for call in calls:
+                with clock() as cost:
+                    match call:
+                        case "nuts" | "advi" | "em":
+                            fitted = fit_table(table, seed + round_, method=call)
+                        case "predict":
+                            fitted.predict_proba(table.frame.copy())
+                        case "save":
+                            fitted.save(path)
+                        case "load":
+                            mt.load(path)
+                        case "sweep":
+                            _sweep(table, seed + round_)
+                        case _:
+                            STEPS[call](fitted, table)
+                least[call] = min(cost["seconds"], least.get(call, np.inf))
+                yield least
+            if max(least.values()) > SLOW_SECONDS:
+                return

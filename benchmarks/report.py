@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-PACKAGES = ("mixtab", "pymc", "pytensor", "nutpie", "numba", "stepmix", "cmdstanpy")
+PACKAGES = ("mixtab", "pymc", "pytensor", "nutpie", "numba", "stepmix", "polca", "cmdstanpy")
 
 
 class Target(NamedTuple):
@@ -59,11 +59,16 @@ def converged_row(work, result):
     return _row(f"{work}: largest R-hat", f"{result['max_rhat']:.3f}", "", "", "converged", verdict)
 
 
-def markdown_table(rows):
-    """`rows` are dicts from heading to text."""
-    headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    lines = [headings, ["---"] * len(headings), *([row.get(heading, "") for heading in headings] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def markdown_lines(rows):
+    """A table, line by line. `rows` are dicts from heading to text, and the first has all the headings."""
+    headings = []
+    for row in rows:
+        lines = []
+        if not headings:
+            headings = list(row)
+            lines = [headings, ["---"] * len(headings)]
+        lines.append([row.get(heading, "") for heading in headings])
+        yield from (f"| {' | '.join(line)} |" for line in lines)
 
 
 def hardware():

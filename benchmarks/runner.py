@@ -18,38 +18,46 @@ class Result(dict):
 
 
 class Runner:
-    def __init__(self, folder, seed, timeout):
+    def __init__(self, folder, seed, timeout, earlier=None, caches=None):
         self.folder, self.seed, self.timeout = Path(folder), seed, timeout
+        self._earlier, self._caches = earlier, Path(caches or folder)
         self.failures = {}
         self._results = {}
 
-    def run(self, measurement, table, *, cache, repeat=0, **options):
+    def run(self, measurement, table, *, cache, repeat=0, checkout=None, **options):
         """Measure "module:function" on the named table, once for each distinct set of arguments.
 
-        `cache` names the folder of compiled code, which is empty at its first use. `repeat` asks for another process.
+        `cache` names the folder of compiled code. `repeat` asks for another process, and `checkout` for another mixtab.
         """
         request = json.dumps({"measurement": measurement, "table": table, "seed": self.seed, "options": options})
-        key, title = (request, cache, repeat), f"{measurement} on {table}"
+        key, title = (request, cache, repeat), f"{measurement} on {table}{', earlier' if checkout else ''}"
         if key not in self._results:
             started = time.perf_counter()
-            self._results[key] = self._start(request, self.folder / cache)
+            self._results[key] = self._start(request, self._caches / cache, checkout)
             print(f"[{time.perf_counter() - started:4.0f} s] {title}", file=sys.stderr)
         result = self._results[key]
         if "error" in result:
             self.failures[title] = result["error"]
         return result
 
-    def cold(self):
-        """mixtab's very first fit. It is also the first use of the cache that `ours` goes on with."""
-        return self.run("ours:fit", "complete customers", cache="mixtab")
+    def empty_cache(self, name):
+        """A `cache` that no earlier run has filled."""
+        return self.folder / f"empty for {name}"
 
     def ours(self, measurement, table, **options):
         """Measure mixtab with a warm disk cache."""
-        self.cold()
-        self.run("ours:fill_cache", "complete customers", cache="mixtab")
-        return self.run(measurement, table, cache="mixtab", repeat=1, **options)
+        self.run("ours:fill_cache", "every family", cache="mixtab")
+        return self.run(measurement, table, cache="mixtab", **options)
 
-    def _start(self, request, cache):
+    def earlier(self, measurement, table, **options):
+        """The same for the earlier checkout."""
+        if not self._earlier or not Path(self._earlier, "src", "mixtab").is_dir():
+            self.failures["the earlier checkout"] = "give its folder as --earlier, or in MIXTAB_EARLIER"
+            return Result()
+        self.run("ours:fill_cache", "every family", cache="earlier", checkout=self._earlier)
+        return self.run(measurement, table, cache="earlier", checkout=self._earlier, **options)
+
+    def _start(self, request, cache, checkout):
         output = self.folder / "figures.jsonl"
         output.write_text("")
         flags = [os.environ.get("PYTENSOR_FLAGS"), f"base_compiledir={cache / 'pytensor'}"]
@@ -59,6 +67,8 @@ class Runner:
             "MPLBACKEND": "agg",
             "TMPDIR": str(self.folder),
         }
+        if checkout:
+            environment["PYTHONPATH"] = os.pathsep.join([str(Path(checkout, "src")), str(Path(__file__).parents[1])])
         worker = subprocess.Popen(
             [sys.executable, "-m", "benchmarks.worker", request, output],
             env=environment,

@@ -23,6 +23,9 @@ class Table:
     parameters: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
     # Columns outside the schema, to serve as covariates or outcomes
     extras: tuple[str, ...] = ()
+    # column -> the one column that it is given
+    parents: dict[str, str] = field(default_factory=dict)
+    unit: str | None = None
 
     def columns(self, *families):
         return [column for column, family in self.schema.items() if family in families]
@@ -102,6 +105,31 @@ def many_levels(seed=0):
     return simulate(3_000, families, k=3, seed=seed, levels=500)
 
 
+def dependent(seed=0):
+    """A chain of six normal columns, and three counts that each depend on one of them."""
+    table, rng = simulate(1_500, ["normal"] * 6 + ["poisson"] * 3, k=3, seed=seed), np.random.default_rng(seed + 1)
+    normals, counts, frame = table.columns("normal"), table.columns("poisson"), table.frame.copy()
+    parents = dict(zip(normals[1:], normals, strict=False)) | dict(zip(counts, normals, strict=False))
+    for column, parent in parents.items():
+        if column in normals:
+            frame[column] += 0.6 * frame[parent]
+        else:
+            frame[column] = rng.poisson(table.parameters[column, "mu"][table.labels] * np.exp(0.25 * frame[parent]))
+    return replace(table, frame=frame, parameters={}, parents=parents)
+
+
+def in_units(seed=0):
+    """About 600 people, with four rows each."""
+    table = mixed(2_400, 10, 3, seed=seed)
+    within_cluster = pd.Series(table.labels).groupby(table.labels).cumcount()
+    return replace(table, frame=table.frame.assign(person=within_cluster // 4 * table.k + table.labels), unit="person")
+
+
+def distinct_counts(seed=0):
+    counts = np.random.default_rng(seed).choice(1_000_000, 100_000, replace=False)
+    return Table(pd.DataFrame({"count": counts}), {"count": "normal"}, k=3)
+
+
 def _read(name, **options):
     folder = os.environ.get("MIXTAB_DATA", Path(__file__).resolve().parents[2] / "shared" / "data")
     path = Path(folder, name)
@@ -145,7 +173,23 @@ def adult():
     return Table(frame, numbers | money | dict.fromkeys(labels, "categorical"), k=4, extras=("income",))
 
 
-REAL = {"customers": customers, "complete customers": complete_customers, "election": election, "adult": adult}
+def as_read(name, **options):
+    """A table for `sweep("auto", df)`, without the known kinds of its rows."""
+    return Table(_read(name, **options).drop(columns="class", errors="ignore"), {}, k=0)
+
+
+NUMERIC_KINDS = (
+    "ais", "banknote", "biopsy", "crabs", "ecoli", "ionosphere", "iris", "olive", "thyroid", "wdbc", "wine",
+)  # fmt: skip
+KINDS = (*NUMERIC_KINDS, "byar", "credit", "dermatology", "hawks", "heart", "hepatitis", "penguins", "votes", "zoo")
+REAL = {
+    "customers": customers,
+    "complete customers": complete_customers,
+    "customers as read": partial(as_read, "customers.tsv", sep="\t"),
+    "election": election,
+    "adult": adult,
+    **{name: partial(as_read, f"kinds/{name}.csv", keep_default_na=False, na_values=[""]) for name in KINDS},
+}
 SIMULATED = {
     "120 x 80 binary": binary_blocks,
     "50,000 rows": partial(mixed, 50_000, 20, 4, 0.05),
@@ -157,6 +201,10 @@ SIMULATED = {
     "K=15": partial(mixed, 5_000, 20, 15),
     "40 % missing": partial(mixed, 1_000, 20, 3, 0.4),
     "five covariates": partial(mixed, 2_000, 25, 3, extras=5),
+    "given": dependent,
+    "unit": in_units,
+    "100,000 distinct values": distinct_counts,
+    "every family": partial(mixed, 300, 6, 2, 0.1, families=[*COMMON_FAMILIES, "ordinal"]),
     "growth base": partial(mixed, 3_000, 15, 2),
     "10x rows": partial(mixed, 30_000, 15, 2),
     "10x columns": partial(mixed, 3_000, 150, 2),

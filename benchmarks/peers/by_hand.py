@@ -43,30 +43,11 @@ def sum_observed(term, block, k):
     return (density if observed.all() else density * observed).sum(axis=1)
 
 
-# Each of these gives probabilities[column, cluster, level].
-
-
-def categorical(columns, k, levels):
-    return pm.Dirichlet(f"levels_{levels}", np.ones((columns, k, levels)))
-
-
-def ordinal(columns, k, levels):
-    location = pm.ZeroSumNormal(f"location_{levels}", 2.5, shape=(columns, k))
-    cutpoints = pm.Normal(
-        f"cutpoints_{levels}",
-        np.linspace(-2, 2, levels - 1),
-        2,
-        shape=(columns, levels - 1),
-        transform=pm.distributions.transforms.ordered,
-    )
-    below = pt.sigmoid(cutpoints[:, None] - location[..., None])
-    return pt.diff(pt.concatenate([np.zeros((columns, k, 1)), below, np.ones((columns, k, 1))], axis=2))
-
-
-def sum_labels(term, codes, levels, k):
+def sum_labels(codes, levels, k):
     """Columns with the same number of levels, as one product with their indicators. A missing cell has none set."""
     indicators = (codes.to_numpy()[..., None] == np.arange(levels)).reshape(len(codes), -1).astype(float)
-    return indicators @ pt.log(term(codes.shape[1], k, levels)).swapaxes(1, 2).reshape((-1, k))
+    p = pm.Dirichlet(f"levels_{levels}", np.ones((codes.shape[1], k, levels)))
+    return indicators @ pt.log(p).swapaxes(1, 2).reshape((-1, k))
 
 
 def build(table):
@@ -75,31 +56,17 @@ def build(table):
         for term in (normal, gamma, hurdle_gamma, poisson, bernoulli):
             if columns := table.columns(term.__name__):
                 score += sum_observed(term, table.frame[columns], table.k)
-        for term in (categorical, ordinal):
-            codes = table.codes(term.__name__)
-            for levels in codes.nunique().unique():
-                score += sum_labels(term, codes.loc[:, codes.nunique() == levels], levels, table.k)
+        codes = table.codes("categorical")
+        for levels in codes.nunique().unique():
+            score += sum_labels(codes.loc[:, codes.nunique() == levels], levels, table.k)
         pm.Potential("rows", pt.logsumexp(score, axis=1).sum())
     return model
 
 
-def _sample(table, seed, **lengths):
-    with build(table):
-        return pm.sample(
-            chains=4, cores=CORES, nuts_sampler="nutpie", random_seed=seed, progressbar=False, quiet=True, **lengths
-        )
-
-
-def fill_cache(table, seed):
-    _sample(table, seed, tune=10, draws=1)
-    yield {}
-
-
 def sample(table, seed):
-    with clock() as cost:
-        trace = _sample(table, seed, draws=1000)
+    with clock() as cost, build(table):
+        trace = pm.sample(chains=4, cores=CORES, nuts_sampler="nutpie", random_seed=seed, progressbar=False, quiet=True)
     yield cost
-    # Cutpoints have no cluster to align, and leaving them out can only raise the smallest ESS.
-    variables = [(name, v) for name, v in trace["posterior"].to_dataset().items() if not name.startswith("cutpoints")]
+    variables = trace["posterior"].to_dataset().items()
     cluster_last = [v.values.swapaxes(-1, -2) if name.startswith("levels") else v.values for name, v in variables]
     yield {"min_ess": smallest_ess(cluster_last)}
