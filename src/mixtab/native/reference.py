@@ -51,7 +51,14 @@ class Operation:
         return zip(self._inputs, others, strict=True)
 
     def _compiled(self, inputs: list, outputs: list, mode: Any = None) -> Any:
-        return pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore", allow_input_downcast=True)
+        try:
+            return pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore", allow_input_downcast=True)
+        except OSError as error:
+            error.add_note(
+                "A prior or a family of your own needs PyTensor's compiler, which needs a folder to write in. "
+                "Before starting Python, set PYTENSOR_FLAGS=base_compiledir=<a writable folder>."
+            )
+            raise
 
     @cached_property
     def shapes(self) -> Any:
