@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mixtab.engine.kernel import Pass, pass_over_rows
-from mixtab.engine.lookups import Lookups
+from mixtab.engine.lookups import Lookup, Lookups, lanes_for
 from mixtab.engine.scattered import Scattered
-from mixtab.native.lanes import BLOCK, LANES, TILE
+from mixtab.native.lanes import BLOCK, TILE
 from mixtab.native.machine import ADD, MULTIPLY
 from mixtab.native.routines import Call
 from mixtab.native.row_algebra import ROWS_PER_ENTRY, Column, RowAlgebra, Step, Sum, few_distinct
-from mixtab.native.row_program import RowProgram, RowWriter, in_blocks
+from mixtab.native.row_program import RowProgram, RowWriter
 from mixtab.native.row_tracing import trace_row
 from mixtab.native.schedule import aligned_zeros
 from mixtab.native.tape import ZERO, Tape, Traced, Value
@@ -22,14 +21,11 @@ from mixtab.native.tracing import Untraceable, evaluate
 
 _FEW_VALUES = 8  # a statistic with no more values than this is cheaper as part of a lookup
 _ROWS_TO_JOIN = 2_000  # with fewer rows, too few lookups can be joined for that to hold
-_LARGEST_JOINT = 512  # a joint lookup of more entries falls out of the fastest cache
-_ENTRY_COST = 8  # of one cluster's entry in a joint lookup, in units of looking up one row
 _STATISTICS_AT_ONCE = 32  # as many as stay in the fastest cache while the clusters take their turns
 _STATISTICS_PER_SUM = 16  # for the cost of a sum on the tape
 _SPARSE = 0.5  # a formula for a smaller share of the rows runs on those alone
 
 type Source = Lookups | RowProgram | Scattered
-type _Lookup = tuple[np.ndarray, np.ndarray]  # each row's entry; and slots by entry and cluster
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +47,7 @@ class Layout:
             calls.append(source.bind(cursor, factors[span], gradient[span]))
             starts.append(starts[-1] + _rounded_up(source.slots.size, TILE))
         handles = np.array([[call.handle for call in source] for source in calls], np.int64).reshape(-1, 3, 2)
-        n_rows, size = _rounded_up(len(self.weights), BLOCK), (1 + _rounded_up(self.k, LANES)) * BLOCK
+        n_rows, size = _rounded_up(len(self.weights), BLOCK), (1 + lanes_for(self.k)) * BLOCK
         weights, linear = aligned_zeros(n_rows), slice(starts[len(self.linear)])
         weights[: len(self.weights)] = self.weights
         memory = map(aligned_zeros, (size, size * (n_rows // BLOCK if self.nonlinear else 1), n_rows, n_rows * self.k))
@@ -68,7 +64,7 @@ class LayoutBuilder:
     def __init__(self, tape: Tape, weights: np.ndarray, k: int, units: np.ndarray | None = None) -> None:
         self._tape, self._weights, self._k, self._units = tape, weights, k, units
         self._products: dict[bytes, list[np.ndarray]] = {}  # each statistic's factors
-        self._lookups: list[_Lookup] = []
+        self._lookups: list[Lookup] = []
         self._formulas: list[tuple[list[Sum], np.ndarray]] = []  # with the rows that each applies to
         self._offsets = np.zeros(len(weights))
 
@@ -127,7 +123,9 @@ class LayoutBuilder:
 
     def layout(self) -> Layout:
         statistics, lookups = self._statistics()
-        linear = [source for source in (statistics, self._joined(self._lookups + lookups)) if source]
+        linear: list[Source] = [statistics] if statistics else []
+        if lookups := self._lookups + lookups:
+            linear.append(Lookups.of(lookups))
         nonlinear = self._programs()
         slots = [np.pad(s.slots.ravel(), (0, -s.slots.size % TILE), constant_values=ZERO) for s in linear + nonlinear]
         return Layout(
@@ -160,7 +158,7 @@ class LayoutBuilder:
         if any(scores):
             self._formulas.append((scores, where))
 
-    def _statistics(self) -> tuple[RowProgram | None, list[_Lookup]]:
+    def _statistics(self) -> tuple[RowProgram | None, list[Lookup]]:
         """The products as a program, but for those that are cheaper as lookups."""
         n_rows, terms, lookups = len(self._weights), list[tuple[Column | None, list[int]]](), []
         for key, factors in self._products.items():
@@ -179,31 +177,6 @@ class LayoutBuilder:
             some = terms[start : start + _STATISTICS_AT_ONCE]
             writer.add([{term: slots[j] for term, slots in some if slots[j] != ZERO} for j in range(self._k)])
         return writer.program() if terms else None, lookups
-
-    def _joined(self, lookups: list[_Lookup]) -> Lookups | None:
-        """Small lookups joined into one over the combinations that occur: six binary columns cost as one."""
-        width = _rounded_up(self._k, LANES)
-        largest = max(min(len(self._weights) * width // LANES // (_ENTRY_COST * self._k), _LARGEST_JOINT), 1)
-        joined: list[_Lookup] = []
-        for codes, slots in sorted(lookups, key=lambda lookup: len(lookup[1])):
-            if joined and len(slots) <= largest:
-                earlier_codes, earlier = joined[-1]
-                joint_codes, pairs = pd.factorize(earlier_codes * len(slots) + codes)
-                if len(pairs) <= largest:
-                    table = self._tape.apply(
-                        ADD, Traced(earlier[pairs // len(slots)]), Traced(slots[pairs % len(slots)])
-                    )
-                    joined[-1] = joint_codes, table.slots
-                    continue
-            joined.append((codes, slots))
-        if not joined:
-            return None
-        starts = np.cumsum([0, *(len(slots) for _, slots in joined)])
-        offsets = [(codes + start) * width for (codes, _), start in zip(joined, starts, strict=False)]
-        entries = np.pad(
-            np.vstack([slots for _, slots in joined]), ((0, 0), (0, width - self._k)), constant_values=ZERO
-        )
-        return Lookups(in_blocks(offsets, len(self._weights), TILE, np.uint32), entries)
 
     def _programs(self) -> list[Source]:
         n_rows, sources = len(self._weights), list[Source]()

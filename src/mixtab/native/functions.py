@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numpy.polynomial import Chebyshev, Polynomial
 
 from mixtab.native.lanes import Lanes, maximum, where
 
@@ -23,6 +24,12 @@ def _polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
         return coefficients[0]
     pairs = [low + high * x for low, high in zip(coefficients[::2], coefficients[1::2], strict=False)]
     return _polynomial(x * x, [*pairs, *coefficients[2 * len(pairs) :]])
+
+
+def _twice_arctanh(x: Any, largest: float, n_terms: int) -> Any:
+    """Which is log((1 + x) / (1 - x)). Chebyshev's polynomials shorten the series, for x up to `largest`."""
+    series = Polynomial([2 / n for n in range(3, 61, 2)]).convert([0, largest**2], Chebyshev)
+    return x * _polynomial(x * x, [2.0, *series.truncate(n_terms).convert(kind=Polynomial).coef.tolist()])
 
 
 def _whole(number: int, like: Lanes) -> Any:
@@ -55,7 +62,7 @@ def log_of_positive(x: Any) -> Any:
     exponent: Any = Lanes(builder, builder.sitofp(biased, x.code.type))
     near_one: Any = Lanes(builder, builder.bitcast(mantissa, x.code.type))
     ratio = (near_one - 1) * (1 / (near_one + 1))
-    return (exponent - 1023) * _LOG_2 + ratio * _polynomial(ratio * ratio, [2 / n for n in range(1, 21, 2)])
+    return (exponent - 1023) * _LOG_2 + _twice_arctanh(ratio, 3 - 8**0.5, 6)
 
 
 def exp(x: Any) -> tuple[Any, Any]:
@@ -89,7 +96,7 @@ def log1p(x: Any) -> tuple[Any, Any]:
 
 def softplus(x: Any) -> tuple[Any, Any]:
     small = _exp_or_zero(where(x > 0, 0 - x, x))
-    value, slope = log1p(small)
+    value, slope = _twice_arctanh(small * (1 / (2 + small)), 1 / 3, 9), 1 / (1 + small)
     return where(x > 0, x + value, value), where(x > 0, slope, small * slope)
 
 

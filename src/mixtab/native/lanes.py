@@ -16,6 +16,7 @@ from numba.extending import intrinsic, models, register_model
 
 LANES = 4  # along clusters, and along the tape
 WIDE = 8 if binding.get_host_cpu_features().get("avx512f") else 4  # along rows
+SEVERAL = 2 * WIDE  # for functions whose steps would wait for each other in one vector
 BLOCK = 8 * WIDE  # as many rows as the processor's registers can sum at once
 TILE = 8  # the rows that are turned together between lying along clusters and lying along rows
 _INDEX, _WORD = ir.IntType(32), ir.IntType(64)
@@ -143,12 +144,15 @@ def _transposed(*vectors: Lanes) -> list[Lanes]:
     return [joined[0].shuffled(list(range(lane, count * width, width))) for lane in range(width)]
 
 
-def _turning(n_results: int, width: int) -> Any:
+@intrinsic
+def along_rows(_: Any, by_row: Any) -> Any:
+    """From a tile's vectors along the clusters, one for each row, to one along the rows for each cluster."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vectors = [Lanes(builder, builder.extract_value(arguments[0], i)) for i in range(width)]
+        vectors = [Lanes(builder, builder.extract_value(arguments[0], i)) for i in range(TILE)]
         return context.make_tuple(builder, signature.return_type, [each.code for each in _transposed(*vectors)])
 
-    return intrinsic(lambda _, vectors: (nb.types.UniTuple(_LanesType(width), n_results)(vectors), emit))
+    return nb.types.UniTuple(_LanesType(TILE), by_row.dtype.width)(by_row), emit
 
 
 broadcast, broadcast_wide, broadcast_block = (lanewise(lambda x: x, width=width) for width in (LANES, WIDE, BLOCK))
@@ -157,7 +161,6 @@ scale, add_scaled = lanewise(operator.mul), lanewise(lambda total, scalar, vecto
 largest, total = _across(maximum), _across(operator.add)
 add_products = lanewise(_add_products, width=WIDE)  # a wide vector, plus the products of two blocks folded onto it
 unless_zero = lanewise(lambda x, condition: where(condition.equals(0), 0, x))
-along_rows, along_clusters = _turning(LANES, TILE), _turning(TILE, LANES)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -183,14 +186,40 @@ def at(_: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, nb.intp), lambda context, builder, *call: builder.load(_pointer(context, builder, *call))
 
 
+def _load(builder: Any, pointer: Any, width: int) -> Any:
+    return builder.load(builder.bitcast(pointer, _doubles(width).as_pointer()), align=8)
+
+
+@intrinsic
+def load_like(_: Any, array: Any, index: Any, like: Any) -> Any:
+    def emit(context: Any, builder: Any, *call: Any) -> Any:
+        return _load(builder, _pointer(context, builder, *call), like.width)
+
+    return like(array, nb.intp, like), emit
+
+
 def _loading(width: int) -> Any:
     def emit(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(builder.bitcast(_pointer(context, builder, *call), _doubles(width).as_pointer()), align=8)
+        return _load(builder, _pointer(context, builder, *call), width)
 
     return intrinsic(lambda _, array, index: (_LanesType(width)(array, nb.intp), emit))
 
 
-load, load_wide, load_tile, load_block = map(_loading, (LANES, WIDE, TILE, BLOCK))
+load, load_wide, load_several, load_block = map(_loading, (LANES, WIDE, SEVERAL, BLOCK))
+
+
+@intrinsic
+def load_along_clusters(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """The reverse of `along_rows`, from clusters that lie a block apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = _pointer(context, builder, signature, arguments)
+        vectors = [
+            Lanes(builder, _load(builder, builder.gep(first, [_WORD(j * BLOCK)]), TILE)) for j in range(like.width)
+        ]
+        return context.make_tuple(builder, signature.return_type, [each.code for each in _transposed(*vectors)])
+
+    return nb.types.UniTuple(like, TILE)(array, nb.intp, like), emit
 
 
 @intrinsic

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from mixtab.native import machine as op
 from mixtab.native.lanes import (
     BLOCK,
+    SEVERAL,
     WIDE,
     add,
     add_products,
@@ -18,6 +19,7 @@ from mixtab.native.lanes import (
     broadcast_block,
     broadcast_wide,
     load_block,
+    load_several,
     load_wide,
     scale,
     store,
@@ -63,9 +65,9 @@ def _place(m: RowMachine, data: int, term: int) -> int:
 def _apply(m: RowMachine, operation: int, result: int, second: int) -> None:
     """Replace the sum in the register `result` by a function of it, and store the slope."""
     if operation < op.POWER:
-        for i in range(0, BLOCK, WIDE):
-            x = load_wide(m.values, result + i)
-            value, slope = vector_function(operation, x, load_wide(second, i))
+        for i in range(0, BLOCK, SEVERAL):
+            x = load_several(m.values, result + i)
+            value, slope = vector_function(operation, x, load_several(second, i))
             store(m.values, result + i, value)
             store(m.values, result + BLOCK + i, slope)
         return
