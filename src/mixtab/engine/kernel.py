@@ -10,17 +10,18 @@ from typing import NamedTuple
 from mixtab.native import functions
 from mixtab.native.lanes import (
     BLOCK,
-    WIDE,
+    SEVERAL,
     add,
     add_products,
     add_scaled,
     address_of,
     broadcast_block,
+    broadcast_several,
     broadcast_wide,
     lanewise,
     larger,
     load_block,
-    load_wide,
+    load_several,
     maximum,
     scale,
     store,
@@ -63,24 +64,26 @@ class Pass(NamedTuple):
 @helper
 def _softmax(p: Pass, block: int, predicting: bool, into: int) -> float:
     """Write the adjoints at the address `into`, or predict. Returns the block's log-likelihood."""
-    scores, end, value = p.scores, (p.k + 1) * BLOCK, broadcast_wide(0.0)
-    for i in range(0, BLOCK, WIDE):
-        top, norm = load_wide(scores, BLOCK + i), broadcast_wide(0.0)
+    scores, end, value = p.scores, (p.k + 1) * BLOCK, broadcast_several(0.0)
+    for i in range(0, BLOCK, SEVERAL):
+        top, norm = load_several(scores, BLOCK + i), broadcast_several(0.0)
         for place in range(2 * BLOCK + i, end, BLOCK):
-            top = larger(top, load_wide(scores, place))
+            top = larger(top, load_several(scores, place))
         for place in range(BLOCK + i, end, BLOCK):
-            power = _exp_below(subtract(load_wide(scores, place), top))
+            power = _exp_below(subtract(load_several(scores, place), top))
             store(scores, place, power)
             norm = add(norm, power)
         log_norm, factor = _log_and_reciprocal(norm)
-        by_row = add(add(top, load_wide(scores, i)), log_norm)
+        by_row = add(add(top, load_several(scores, i)), log_norm)
         if predicting:
             store(p.log_likelihood, block * BLOCK + i, by_row)
         else:
-            weight = load_wide(p.weights, block * BLOCK + i)
+            weight = load_several(p.weights, block * BLOCK + i)
             value, factor = add_scaled(value, weight, by_row), scale(weight, factor)
         for place in range(BLOCK + i, end, BLOCK):
-            store(into, place, add_scaled(_LEAST_MEMBERSHIP if predicting else 0.0, factor, load_wide(scores, place)))
+            store(
+                into, place, add_scaled(_LEAST_MEMBERSHIP if predicting else 0.0, factor, load_several(scores, place))
+            )
     return total(value)
 
 

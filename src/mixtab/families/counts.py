@@ -81,8 +81,9 @@ class _ZeroInflated(Family, abstract=True):
         return {"psi": probability(psi), **self.counts.parameters(column.map(lambda x: x / max(psi, 0.01)))}
 
     def log_density(self, value: Tensor, psi: Tensor, **rest: Tensor) -> Tensor:
-        counted, extra = pt.log(psi) + self.counts.log_density(value, **rest), pt.log1p(-psi)
-        return pt.switch(value > 0, counted, extra + pt.softplus(counted - extra))
+        counted, at_zero = (pt.log(psi) + self.counts.log_density(x, **rest) for x in (value, pt.zeros((1, 1))))
+        extra = pt.log1p(-psi)
+        return pt.switch(value > 0, counted, extra + pt.softplus(at_zero - extra))
 
     def draw(self, rng: Generator, like: np.ndarray, psi: np.ndarray, **rest: np.ndarray) -> np.ndarray:
         return np.where(rng.random(psi.shape) < psi, self.counts.draw(rng, like, **rest), 0)

@@ -85,7 +85,7 @@ class Bernoulli(_Labels):
         if shift is None:
             return pt.switch(value > 0, pt.log(p), pt.log1p(-p))
         log_odds = pt.log(p) - pt.log1p(-p)
-        return value * log_odds + value * shift - pt.softplus(log_odds + shift)
+        return value * log_odds + value * shift - pt.log1p(pt.exp(log_odds) * pt.exp(shift))
 
     def draw(self, rng: Generator, like: np.ndarray, **parameters: np.ndarray) -> np.ndarray:
         return rng.random(parameters["p"].shape) < parameters["p"]
@@ -152,7 +152,9 @@ class Ordinal(_Labels):
             chosen = _indicators(value, cutpoints.shape[0] + 1)
             has_upper, has_lower = chosen[..., :-1], chosen[..., 1:]
             upper, lower = (has_upper * cutpoints).sum(-1) - shift, (has_lower * cutpoints).sum(-1) - shift
-            tails = has_upper.sum(-1) * pt.softplus(mu - upper) + has_lower.sum(-1) * pt.softplus(lower - mu)
+            # Both tails in one logarithm, and the row's exponentials apart from the cluster's.
+            above, below = has_upper.sum(-1) * pt.exp(-upper), has_lower.sum(-1) * pt.exp(lower)
+            tails = pt.log1p(above * pt.exp(mu) + below * pt.exp(-mu) + above * below)
             return (chosen[..., 1:-1] * log_gap[:, 0]).sum(-1) - tails
         distance = cutpoints[:, None] - mu
         log_above = -pt.softplus(distance)

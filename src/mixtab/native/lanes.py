@@ -155,7 +155,9 @@ def along_rows(_: Any, by_row: Any) -> Any:
     return nb.types.UniTuple(_LanesType(TILE), by_row.dtype.width)(by_row), emit
 
 
-broadcast, broadcast_wide, broadcast_block = (lanewise(lambda x: x, width=width) for width in (LANES, WIDE, BLOCK))
+broadcast, broadcast_wide, broadcast_several, broadcast_block = (
+    lanewise(lambda x: x, width=width) for width in (LANES, WIDE, SEVERAL, BLOCK)
+)
 add, subtract, larger = lanewise(operator.add), lanewise(operator.sub), lanewise(maximum)
 scale, add_scaled = lanewise(operator.mul), lanewise(lambda total, scalar, vector: total + scalar * vector)
 largest, total = _across(maximum), _across(operator.add)
