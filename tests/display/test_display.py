@@ -40,7 +40,7 @@ def test_a_fit_leads_with_its_clusters_in_the_tables_units(sweep):
 def test_a_display_shows_checks_only_once_they_have_been_run(customers):
     fit = mt.Mixture(customers[1], 2).fit(customers[0], **QUICK)
     assert "The checks" not in repr(fit) + fit._repr_html_()
-    assert not fit.computed
+    assert "checks" not in fit.computed
     checks = fit.check()
     assert f"The checks flag {len(checks.flagged_columns)} of 8 columns" in repr(fit)
     worst = checks.flagged_pairs.iloc[0]

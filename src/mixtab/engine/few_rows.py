@@ -40,7 +40,7 @@ class FewRows:
 class _ScoresByDraw:
     """`Scores` as an array of shape (row, cluster, draw)."""
 
-    xp = np
+    xp: Any = np
 
     def __init__(self, staged: dict[tuple, Staged], total: np.ndarray) -> None:
         self._staged, self.total, self.k = staged, total, total.shape[1]

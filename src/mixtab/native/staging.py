@@ -40,9 +40,9 @@ class Staged:
         self._inputs: list[tuple[int, int]] = []
         self._steps: list[tuple[Callable[..., Any], list[int], int]] = []
         for variable, (position, x) in zip(graph.inputs, given, strict=True):
-            is_fixed = isinstance(x, ByDraw) and x.is_fixed
-            self._places[variable] = place = self._new(x.array if is_fixed else None, isinstance(x, ByDraw))
-            self._inputs += [(position, place)] * (not is_fixed)
+            fixed = x.array if isinstance(x, ByDraw) and x.is_fixed else None
+            self._places[variable] = place = self._new(fixed, isinstance(x, ByDraw))
+            self._inputs += [(position, place)] * (fixed is None)
         for node in graph.nodes:
             self._stage(node)
         self._is_list = isinstance(graph.outputs, list)

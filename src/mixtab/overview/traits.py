@@ -19,13 +19,17 @@ _RARER_LEVEL = 0.7  # what a cluster's rows are says more than what they are not
 
 def contrasts(fit: FitResult, levels: bool = False) -> pd.DataFrame:
     """The tidy profiles, with each cluster's `position` and its `effect`: its distance from all rows, in sds."""
+    return fit.once("contrasts by level" if levels else "contrasts", lambda: _contrasts(fit, levels))
+
+
+def _contrasts(fit: FitResult, levels: bool) -> pd.DataFrame:
     posterior = fit.posterior
     draws, table = posterior.draws.points, posterior.data.table
     if (step := draws.size // _MOST_NUMBERS) > 1:
         posterior = replace(posterior, draws=replace(posterior.draws, points=draws[:, ::step]))
     columns = {column.name: column for column in posterior.model.encoding.columns}
     points = {} if levels else points_by_item(columns.values())
-    found = profile_table(posterior, fit.clusters, 0.9, points)
+    found = profile_table(posterior, fit.clusters, 0.9, points).drop(columns="cluster")
     spreads = [_spreads(c, table.values[name], table.weights, points.get(name)) for name, c in columns.items()]
     found["spread"] = np.concatenate(spreads).repeat(fit.k)
     found["position"] = np.arange(len(found)) % fit.k

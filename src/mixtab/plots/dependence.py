@@ -1,5 +1,7 @@
 """The dependence that the model has within clusters."""
 
+from typing import Any
+
 import numpy as np
 
 from mixtab.inference.options import require_whole
@@ -39,7 +41,7 @@ def plot_dependence(fit: FitResult, top: int) -> Page:
     )
     axes = page.panel(left, 0.2, _WIDTH, height)
     axes.axvline(0, color=GREY, linewidth=0.8)
-    beside = {"transform": axes.get_yaxis_transform(), "ha": "right", "color": MUTED}
+    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "ha": "right", "color": MUTED}
     edge = 1 + _FIGURES / _WIDTH
     axes.text(edge, -0.6, "For one unit", va="bottom", weight="bold", **beside)
     for y, link in enumerate(shown):

@@ -1,6 +1,7 @@
 """The usual line plot of items by cluster: means on a rating scale, or the chances of yes-or-no answers."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,8 +58,8 @@ def plot_items(fit: FitResult, columns: Iterable[str] | None, top: int) -> Page:
     for place, (scale, names) in enumerate(groups):
         axes = page.panel(left, sum(heights[:place]), width, _HEIGHT)
         _draw_lines(axes, profiles.loc[names], styles)
-        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted[place] else {}
-        axes.set_xticks(range(len(names)), labels[place], **slant)
+        tilt: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted[place] else {}
+        axes.set_xticks(range(len(names)), labels[place], **tilt)
         axes.set_yticks(list(ticks[place]), list(ticks[place].values()))
         low, high = (min(scale.points.values()), max(scale.points.values())) if scale else (0, 1)
         axes.set(xlim=(-0.5, len(names) - 0.5), ylim=(low - 0.03 * (high - low), high + 0.03 * (high - low)))

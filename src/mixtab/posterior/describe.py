@@ -167,8 +167,8 @@ def _corrected_means(
         labels = [(outcome.source.name, level, name) for level in levels for name in names]
         effective_rows = 1 / np.maximum(np.diag(inverse[0]), 1e-300)
         figures = _within_range(outcome, means, effective_rows, prob) | _whole_table(outcome, table.weights)
-        flat = {name: np.broadcast_to(values, means.shape[1:]).ravel() for name, values in figures.items()}
-        frames.append(pd.DataFrame(labels, columns=["column", "level", "cluster"]).assign(**flat))
+        fields = {name: np.broadcast_to(values, means.shape[1:]).ravel() for name, values in figures.items()}
+        frames.append(pd.DataFrame(labels, columns=["column", "level", "cluster"]).assign(**fields))
     return pd.concat(frames, ignore_index=True)
 
 

@@ -99,7 +99,7 @@ def outcome_lines(contents: Contents) -> list[tuple[Any, ...]]:
     """For each figure to report, a row of `describe` for each cluster. Of two levels, the second says it all."""
     if contents.outcomes is None:
         return []
-    lines = []
+    lines: list[tuple[Any, ...]] = []
     for _, rows in contents.outcomes.groupby("column", sort=False):
         levels = list(batched(rows.itertuples(), contents.fit.k))
         commonest = pd.Series([level[0].overall for level in levels]).nlargest(_MOST_LEVELS).index.sort_values()

@@ -20,7 +20,12 @@ from mixtab.writing import PathLike, replacing
 
 _WIDEST, _PARAGRAPH = 70, 110  # characters
 _LINE = 15  # points
-_TINTS = {"good": "#e3f3ee", "warning": "#fcf1da"}
+_TONES: dict[str, dict[str, Any]] = {
+    "title": {"bold": True, "font_size": 15},
+    "hint": {"font_color": "#4b5560"},
+    "good": {"bg_color": "#e3f3ee"},
+    "warning": {"bg_color": "#fcf1da"},
+}
 _AGAINST_100 = {
     "type": "3_color_scale",
     **{"min_type": "num", "min_value": 0, "min_color": "#8fbfe0"},
@@ -97,8 +102,7 @@ class _Sheet:
         sheet.fit_to_pages(1, 0)
 
     def _paragraph(self, paragraph: Paragraph, widths: list[int]) -> None:
-        look: dict[str, Any] = {"bg_color": _TINTS[paragraph.tone]} if paragraph.tone in _TINTS else {}
-        look |= {"title": {"bold": True, "font_size": 15}, "hint": {"font_color": "#4b5560"}}.get(paragraph.tone, {})
+        look = _TONES.get(paragraph.tone, {})
         style, size = self._style(text_wrap=True, **look), look.get("font_size", 11) / 11
         self._sheet.merge_range(self._row, 0, self._row, len(widths) - 1, "", style)
         self._sheet.write_string(self._row, 0, words := printable(paragraph.words), style)

@@ -70,7 +70,7 @@ class FitResult:
     def roles(self) -> dict[str, str]:
         """The columns that the fit uses without clustering on them, each with its role."""
         encoding = self.posterior.model.encoding
-        roles = [(source, "given") for source in encoding.given]
+        roles: list[tuple[Any, str]] = [(source, "given") for source in encoding.given]
         roles += [(source, "covariate") for source in encoding.covariates]
         roles += [(encoding.weights, "weights"), (encoding.labels, "labels")]
         named = {source.name: role for source, role in roles if source}
@@ -134,7 +134,7 @@ class FitResult:
 
     def importance(self) -> pd.Series:
         """The share of the uncertainty about a row's cluster that each column alone removes, highest first."""
-        return classification.importance(self.posterior)
+        return self.once("importance", lambda: classification.importance(self.posterior)).copy()
 
     def classification(self) -> Classification:
         return classification.classification(self.posterior, self.clusters)
@@ -160,9 +160,10 @@ class FitResult:
     def check(self) -> Checks:
         """Posterior predictive checks by column and by pair of columns."""
         with one_blas_thread():
-            return self._once("checks", lambda: run_checks(self.posterior))
+            return self.once("checks", lambda: run_checks(self.posterior))
 
-    def _once[T](self, name: str, compute: Callable[[], T]) -> T:
+    def once[T](self, name: str, compute: Callable[[], T]) -> T:
+        """Keep a slow result that has no cluster's name in it."""
         if name not in self.computed:
             self.computed[name] = compute()
         return self.computed[name]
@@ -218,8 +219,8 @@ class FitResult:
         if (constants := groups.constant_group(model, table)).data_vars:
             found["constant_data"] = constants
         derived = {
-            "log_likelihood": lambda: self._once("log_likelihood", lambda: groups.log_likelihood_group(posterior)),
-            "posterior_predictive": lambda: self._once("posterior_predictive", self._predictive_group),
+            "log_likelihood": lambda: self.once("log_likelihood", lambda: groups.log_likelihood_group(posterior)),
+            "posterior_predictive": lambda: self.once("posterior_predictive", self._predictive_group),
             "membership": lambda: groups.membership_group(posterior, names),
             "checks": lambda: self.check().to_dataset(),
         }

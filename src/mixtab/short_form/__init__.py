@@ -47,7 +47,7 @@ def short_form(posterior: Posterior, names: pd.Index, n: int) -> ShortForm:
     table = posterior.data.unweighted(_ROWS)
     points = posterior.draws.flat[evenly(len(posterior.draws.flat), _DRAWS)]
     folds = (posterior.rng(30).permutation(len(table.first_rows)) % _FOLDS)[table.unit_of_row]
-    full, short = [], []
+    full, short = list[np.ndarray](), list[np.ndarray]()
     with one_blas_thread():
         for fold in np.unique(folds):
             training, held_out = table.take(folds != fold), table.take(folds == fold)
