@@ -33,7 +33,7 @@ def message(error, schema, columns, k=2, covariates=(), **options):
         ("bernoulli", ["a", "a", "b", "b", "c"], ["'c' in row 104", "categorical"]),
         ("categorical", ["a", "a"], ["one level", "levels="]),
         ("categorical", ["AA", "Aa", "aa"], ["levels="]),
-        ("ordinal", ["low", "high", "mid"], ["order", "mt.Ordinal(levels="]),
+        ("ordinal", ["red", "green", "amber"], ["lowest to highest", "mt.Ordinal(levels="]),
         (mt.Categorical(levels=["a", "b"]), ["a", "z"], ["'z' in row 101"]),
         (mt.Binomial(trials=3), [1, 4], ["4 in row 101", "trials"]),
         ("normal", [None, np.nan], ["no values"]),
@@ -65,7 +65,7 @@ def test_covariates_weights_and_labels():
         {"x": "normal"},
         {"x": [1, 2, 3, 4], "z": [1, np.nan, 2, np.nan], "w": [1, 1, -2, 1], "l": list("abca")},
     )
-    assert "101, 103" in message(mt.DataError, schema, columns, covariates=["z"])
+    assert "nothing can depend on it" in message(mt.DataError, schema, columns | {"z": [1] * 4}, covariates=["z"])
     assert "-2 in row 102" in message(mt.DataError, schema, columns, weights="w")
     assert "k=2 is too small" in message(mt.SchemaError, schema, columns, labels="l")
     assert "used twice" in message(mt.SchemaError, schema, columns, covariates=["x"])

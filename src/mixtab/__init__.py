@@ -9,10 +9,13 @@ if TYPE_CHECKING:
     from mixtab import datasets
     from mixtab.data.files import read
     from mixtab.families import (
+        Answer,
+        Answers,
         Bernoulli,
         Beta,
         Binomial,
         Categorical,
+        Composition,
         DirichletMultinomial,
         Family,
         Gamma,
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
         MvNormal,
         NegativeBinomial,
         Normal,
+        OneHot,
         Ordinal,
         Poisson,
         Prior,
@@ -39,10 +43,13 @@ if TYPE_CHECKING:
     from mixtab.sweeps import Sweep
 
 __all__ = [
+    "Answer",
+    "Answers",
     "Bernoulli",
     "Beta",
     "Binomial",
     "Categorical",
+    "Composition",
     "ConvergenceWarning",
     "DataError",
     "DirichletMultinomial",
@@ -58,6 +65,7 @@ __all__ = [
     "MvNormal",
     "NegativeBinomial",
     "Normal",
+    "OneHot",
     "Ordinal",
     "Poisson",
     "Prior",

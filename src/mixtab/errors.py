@@ -1,6 +1,7 @@
 """What mixtab raises and warns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -21,3 +22,18 @@ def did_you_mean(name: object, valid: Iterable[object]) -> str:
     by_folded = {str(candidate).casefold(): candidate for candidate in valid}
     nearest = get_close_matches(str(name).casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+class Problems(list[str]):
+    """Collects errors, so that one message can name every column at fault."""
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            self.append(str(error))
+
+    def raise_any(self) -> None:
+        if self:
+            raise DataError("\n".join(self))

@@ -106,7 +106,7 @@ class Fit(FitResult, Reporting):
     def simulate(self, n: int, seed: int | None = None, *, clusters: bool = False) -> pd.DataFrame:
         """New rows from the posterior predictive distribution; with `clusters`, their cluster too."""
         table, drawn = simulate(self.posterior, require_whole("n", n, 1), np.random.default_rng(seed))
-        frame = self.posterior.model.encoding.write(table)
+        frame = self.posterior.model.encoding.write(table, drawn=True)
         return with_columns(frame, cluster=self.clusters[drawn]) if clusters else frame
 
     # Files

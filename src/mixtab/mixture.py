@@ -26,7 +26,7 @@ from mixtab.model.model import Model
 from mixtab.model.pymc_model import build_pymc_model
 from mixtab.posterior.traces import posterior_from_trace, prior_tree
 from mixtab.progress import progress_bar
-from mixtab.schema import Schema, SchemaLike
+from mixtab.schema import Schema, SchemaLike, schema_for
 
 CONCENTRATION = 1.0
 
@@ -151,10 +151,9 @@ class Mixture:
             raise SchemaError(f"weights_are={weights_are!r} needs the column of weights, as in weights='weight'.")
         weights, labels, unit = (None if name is None else as_names(name)[0] for name in (weights, labels, unit))
         roles = Roles(self.covariates, weights, labels, unit, weights_are)
-        frame, schema = as_frame(df).copy(deep=False), self.schema
-        if not isinstance(schema, Schema):
-            schema = Schema.infer(frame, [name for name in roles.names if name != weights], weights=weights)
-        encoding, table = Encoding.learn(schema, frame, roles)
+        frame = as_frame(df).copy(deep=False)
+        schema, parsed = schema_for(self.schema, frame, roles)
+        encoding, table = Encoding.learn(schema, frame, roles, schema.reasons, parsed)
         data = Dataset.of(table, encoding.weights_are)
         return Prepared(
             frame, schema, Model.resolve(encoding, data.table, self.k, self.concentration, self.membership), data

@@ -1,6 +1,7 @@
 """Which family each column has."""
 
 import tomllib
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, Literal
@@ -10,9 +11,13 @@ import tomli_w
 
 from mixtab import display
 from mixtab.choosing.families import choose_families
-from mixtab.data.frames import as_frame, as_names, trim
+from mixtab.data.derived import count_answers
+from mixtab.data.encoding import Roles
+from mixtab.data.frames import as_frame, as_names, locate_columns, trim
+from mixtab.data.labels import blank_values
+from mixtab.data.sources import Parsed, wholly_missing
 from mixtab.errors import SchemaError, did_you_mean
-from mixtab.families import Family, Prior, family_named
+from mixtab.families import Answer, Answers, Family, Prior, family_named
 from mixtab.threads import one_blas_thread
 
 type SchemaLike = Mapping[Any, str | Family | type[Family]]
@@ -54,7 +59,7 @@ class Schema(Mapping[str, Family]):
             try:
                 if (name := trim(str(given))) in parsed:
                     raise SchemaError("It is named twice; keep one.")
-                parsed[name] = _as_family(family)
+                parsed |= _one_by_one(name, _as_family(family))
             except SchemaError as error:
                 problems.append(f"Column {given!r}: {error}")
         if problems:
@@ -112,9 +117,19 @@ class Schema(Mapping[str, Family]):
     def __or__(self, other: SchemaLike) -> "Schema":
         """Override or add columns. A block takes the place of the columns in it."""
         added = Schema(other) if other else {}
-        taken = {s for name, f in added.items() for s in f.sources(name)[: -f.n_given or None]} - set(added)
-        kept = {name: family for name, family in self.items() if name not in taken}
-        reasons = {name: reason for name, reason in self._reasons.items() if name not in added}
+        taken = {c for name, f in added.items() if not isinstance(f, Answer) for c in f.table_columns(name)}
+        lists = {f.options["column"] for f in added.values() if isinstance(f, Answer)}
+        kept: dict[str, Any] = {}
+        for name, family in self.items():
+            columns = family.table_columns(name)
+            if name in added or (name not in taken | lists and not taken.intersection(columns)):
+                kept[name] = family
+            elif columns != (name,) and not taken.issuperset(columns):
+                # What was found to be one column falls apart again; what was declared so stays, and is refused.
+                apart = dict.fromkeys(columns, "bernoulli" if family.kind == "label" else "normal")
+                kept |= {c: f for c, f in apart.items() if c not in taken} if name in self._reasons else {name: family}
+        # A reason stands as long as the family does, whatever it is made to depend on.
+        reasons = {n: why for n, why in self._reasons.items() if n not in added or _same_reading(added[n], self[n])}
         return Schema(
             {**kept, **added},
             **(self._searches | ({name: "auto" for name in ("related", "select") if getattr(added, name, False)})),
@@ -127,7 +142,9 @@ class Schema(Mapping[str, Family]):
 
     def drop(self, *columns: str | Iterable[str]) -> "Schema":
         names = [name for group in columns for name in as_names(group)]
-        if absent := [name for name in names if name not in self]:
+        lists = {n: f.options["column"] for n, f in self.items() if isinstance(f, Answer)}
+        names += [entry for entry, column in lists.items() if column in names]
+        if absent := [name for name in names if name not in self and name not in lists.values()]:
             raise SchemaError(" ".join(f"The schema has no {name!r}.{did_you_mean(name, self)}" for name in absent))
         # A dropped column must not live on as a parent from outside the schema, which every new table would need.
         kept = {name: _without_parents(family, names) for name, family in self.items() if name not in names}
@@ -183,6 +200,36 @@ class Schema(Mapping[str, Family]):
         return display.schema_html(self)
 
 
+def schema_for(schema: Schema | Literal["auto"], frame: pd.DataFrame, roles: Roles) -> tuple[Schema, dict[str, Parsed]]:
+    """The schema with all that depends on the table spelt out, and the columns that were parsed on the way."""
+    if not isinstance(schema, Schema):
+        with one_blas_thread():
+            found = choose_families(frame, [name for name in roles.names if name != roles.weights], roles.weights)
+        for name, reason in found.skipped.items():
+            if "unit=" in reason and not roles.unit:
+                warnings.warn(f"Column {name!r} is {reason}.", stacklevel=4)
+        return Schema(found.families, related="auto", reasons=found.reasons, skipped=found.skipped), found.parsed
+    lists = {name: family for name, family in schema.items() if isinstance(family, Answers)}
+    for name, series in locate_columns(frame, lists).items():
+        options = lists[name].options
+        if not (
+            answers := count_answers(blank_values(series, options.get("missing", ())), options.get("separator", ";"))
+        ):
+            raise wholly_missing(name)
+        schema |= {name: lists[name].with_options(levels=sorted(answers))}
+    return schema, {}
+
+
+def _one_by_one(name: str, family: Family) -> Mapping[str, Family]:
+    is_list = isinstance(family, Answers) and "levels" in family.options
+    return family.one_by_one(name, family.options["levels"]) if is_list else {name: family}  # type: ignore[attr-defined]
+
+
+def _same_reading(first: Family, second: Family) -> bool:
+    unrelated = dict.fromkeys(("given", "slopes", "shared"))
+    return first != second and first.with_options(**unrelated) == second.with_options(**unrelated)
+
+
 def _without_parents(family: Family, names: list[str]) -> Family:
     if (given := [name for name in family.given if name not in names]) == list(family.given):
         return family
@@ -210,7 +257,8 @@ def _as_setting(value: Any) -> Any:
 
 def _as_plain(family: Family) -> Any:
     priors = {name: {"prior": prior.name, **prior.arguments} for name, prior in family.priors.items()}
-    return {"family": family.name, **family.options, **priors} if family.options or priors else family.name
+    limits = {"censored": family.limits} if "censored" in family.options else {}  # TOML has no None
+    return {"family": family.name, **family.options, **limits, **priors} if family.options or priors else family.name
 
 
 def _as_code(family: Family) -> str:

@@ -1,20 +1,21 @@
 """Scores candidate families for one column of numbers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import logsumexp
 
-from mixtab.data.encoding import Column, Encoding
+from mixtab.data.columns import Column
+from mixtab.data.encoding import Encoding
 from mixtab.data.sources import Source
 from mixtab.data.table import Table
 from mixtab.engine.density import Density
 from mixtab.families import Family
+from mixtab.families.observed import Observed
 from mixtab.inference.climb import Climber
-from mixtab.model.columns import Rounding
 from mixtab.model.model import Model
 
-_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
 _MOST_OWN_CLUSTERS = 3
 # A family that needs clusters to imitate another's shape would take over the fit, so it must be clearly better.
 _OWN_CLUSTERS = 6.0
@@ -28,28 +29,33 @@ class Sample:
     levels: np.ndarray  # every distinct value of the whole column
     log_shares: np.ndarray | None  # each row's provisional clusters, if they bear on this column
 
-    @property
-    def is_discrete(self) -> bool:
-        return bool((self.levels == np.round(self.levels)).all())
+    @cached_property
+    def step(self) -> float:
+        """What the values were rounded to, or 0."""
+        is_whole = (self.levels == np.round(self.levels)).all() and np.diff(self.levels).min() == 1
+        return 1.0 if is_whole else Observed(self.values, np.ones(len(self.values))).step
 
 
 def evidence(families: list[Family], sample: Sample) -> list[float]:
     """Each family's log-likelihood within clusters, less the BIC's price for its parameters."""
+    if len(families) == 1:
+        return [0.0]
+    score = partial(_score, sample=sample, against_counts=any(family.kind == "count" for family in families))
     if sample.log_shares is not None:
-        return [_score(family, sample, sample.log_shares.shape[1]) for family in families]
+        return [score(family, sample.log_shares.shape[1]) for family in families]
     # The other columns know nothing of this one, so it may hold clusters of its own.
-    scores = np.array([_score(family, sample, 1) for family in families])
+    scores = np.array([score(family, 1) for family in families])
     for k in range(2, min(_MOST_OWN_CLUSTERS, len(np.unique(sample.values))) + 1):
         leader = scores.max()
         for i, family in enumerate(families):
             if family.kind != "label" and (k == 2 or scores[i] > leader - _HOPELESS * len(sample.values)):
-                scores[i] = max(scores[i], _score(family, sample, k) - _OWN_CLUSTERS)
+                scores[i] = max(scores[i], score(family, k) - _OWN_CLUSTERS)
         if scores.max() == leader:
             break
     return scores.tolist()
 
 
-def _score(family: Family, sample: Sample, k: int) -> float:
+def _score(family: Family, k: int, sample: Sample, against_counts: bool) -> float:
     column, cells = _as_column(family, sample)
     n_rows, log_shares = len(cells), sample.log_shares
     table = Table.of({"x": cells})
@@ -71,20 +77,15 @@ def _score(family: Family, sample: Sample, k: int) -> float:
 
     part, one_draw = model.columns["x"], {name: value[None] for name, value in values.items()}
     parameters = {name: value[0] for name, value in model.parameters_of("x", one_draw).items()}
-    if sample.is_discrete and family.kind == "continuous":
-        # Its rivals give probabilities, so integrate the density over the numbers that round to each value.
-        distinct, places = np.unique(cells, return_inverse=True)
-        is_mass = (distinct == 0) & (family.support == "non-negative")
-        around = np.where(is_mass, 0, distinct + _NODES[:, None] / 2)
-        scores = replace(part, rounding=Rounding()).log_density(around.ravel(), parameters).reshape(*around.shape, k)
-        top = scores.max(0)
-        scores = np.minimum(top + np.log(np.tensordot(_NODE_WEIGHTS / 2, np.exp(scores - top), 1)), 0)[places]
-        if 0 <= sample.levels[0] <= 1:
+    scores = part.log_density(cells, parameters)
+    if sample.step and family.kind == "continuous" and "censored" not in family.options:
+        # Its rivals may give probabilities, so it gives that of the numbers that round to each value.
+        is_mass = (cells == 0) & (family.support == "non-negative")
+        scores = np.minimum(scores + np.log(sample.step) * ~is_mass[:, None], 0)
+        if against_counts:
             scores -= _ROUNDED_COUNT
             if any(v.parameter.is_on_floor(values[v.name]) for v in model.by_column["x"].values()):
                 return -np.inf  # too narrow for a density to stand in for counts
-    else:
-        scores = part.log_density(cells, parameters)
     total = table.weights @ logsumexp(scores + (np.log(values["share"]) if log_shares is None else log_shares), axis=1)
     n_parameters = model.size - (k - 1) * (log_shares is not None) + family.n_given
     rows_each = n_rows / (k if log_shares is not None else 1)

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import ndtri
 
-from mixtab.data.encoding import Column, Encoding
+from mixtab.data.columns import Column
+from mixtab.data.encoding import Encoding
 from mixtab.data.table import Table
 
 _MOST_LEVELS = 30

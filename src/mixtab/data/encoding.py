@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,69 +12,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixtab.data.frames import cite, locate_columns, show
+from mixtab.data.columns import Column, learn_column
+from mixtab.data.derived import derive, spell_out
+from mixtab.data.frames import locate_columns, show
 from mixtab.data.kinds import classify
 from mixtab.data.outliers import Fences, find_fences
-from mixtab.data.sources import Source, Unknown, has_order, wholly_missing
+from mixtab.data.sources import Parsed, Source, Unknown, wholly_missing
 from mixtab.data.table import Table
 from mixtab.data.units import one_for_each_unit, read_units
 from mixtab.data.weights import WeightsAre, kind_of_weights, read_weights, scale_weights
-from mixtab.errors import DataError, SchemaError
-from mixtab.families import Family
-from mixtab.families.supports import SUPPORTS, family_that_fits
+from mixtab.errors import DataError, Problems, SchemaError
+from mixtab.families import Answer, Family
+from mixtab.families.supports import SUPPORTS
 
 _RESERVED = ("row", "chain", "draw", "cluster", "sample", "covariate")  # names of dimensions
-
-
-@dataclass(frozen=True)
-class Column:
-    """An entry of the schema, with the columns of the table that it reads."""
-
-    name: str
-    key: str  # the name as PyMC, xarray and netCDF can take it
-    family: Family
-    sources: tuple[Source | int, ...]
-
-    @property
-    def levels(self) -> tuple:
-        return getattr(self.sources[0], "levels", ())
-
-    @property
-    def modelled(self) -> tuple[Source, ...]:
-        """The sources whose values the family describes."""
-        return tuple(s for s in self.sources[: len(self.sources) - self.family.n_given] if isinstance(s, Source))
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        return self.family.feature_names(self.levels)
-
-    def cells(self, values: np.ndarray) -> list[np.ndarray]:
-        """The values, of any leading shape, split by source."""
-        return list(np.moveaxis(values, -1, 0)) if self.family.is_vector else [values]
-
-    def read(self, found: Mapping[str, pd.Series], n_rows: int, unknown: Unknown) -> np.ndarray:
-        problems = Problems()
-        cells = np.full((len(self.sources), n_rows), np.nan)
-        support = SUPPORTS[self.family.support]
-        for cell, source in zip(cells, self.sources, strict=True):
-            if isinstance(source, int):
-                cell[:] = source
-            elif source.name in found:
-                with problems.noted():
-                    cell[:] = source.read(found[source.name], unknown)
-                    if (outside := ~np.isnan(cell) & ~support.contains(cell)).any():
-                        raise DataError(
-                            f"Column {source.name!r} has {cite(found[source.name], outside)}, but {self.family.name} "
-                            f"takes {support.description}. Correct it, or use {family_that_fits(cell)!r}."
-                        )
-        problems.raise_any()
-        if not self.family.is_vector:
-            return cells[0]
-        values = np.ascontiguousarray(cells.T)
-        if (objection := self.family.objection_to_rows(values)) and objection[0].any():
-            raise DataError(f"Column {self.name!r} has {cite(found[self.name], objection[0])}, but {objection[1]}.")
-        values[np.isnan(cells[: len(self.modelled)]).all(0)] = np.nan
-        return values
 
 
 @dataclass(frozen=True)
@@ -104,20 +55,33 @@ class Encoding:
     fences: Mapping[str, Fences] = field(default_factory=dict)  # for the table's columns that had wild cells
 
     @classmethod
-    def learn(cls, schema: Mapping[str, Family], frame: pd.DataFrame, roles: Roles) -> tuple["Encoding", Table]:
-        """The encoding of a table to fit, and the table in it. One error names all that is wrong."""
+    def learn(
+        cls,
+        schema: Mapping[str, Family],
+        frame: pd.DataFrame,
+        roles: Roles,
+        inferred: Collection[str] = (),
+        parsed: Mapping[str, Parsed] | None = None,
+    ) -> tuple["Encoding", Table]:
+        """The encoding of a table to fit, and the table in it. One error names all that is wrong.
+
+        `inferred` names the entries whose families nobody declared, and `parsed` has columns that were read already.
+        """
         if len(frame) == 0:
             raise DataError("The table has no rows. Check the file, and any filter applied to it.")
         _require_single_roles(schema, roles.names)
-        names = [s for name, family in schema.items() for s in family.sources(name) if isinstance(s, str)]
         modelled = {s for name, family in schema.items() for s in family.sources(name)[: -family.n_given or None]}
         given = list(dict.fromkeys(name for family in schema.values() for name in family.given if name not in modelled))
-        found, problems = locate_columns(frame, names + given + roles.names), Problems()
+        parsed, problems = parsed or {}, Problems()
+        found = {name: column.series for name, column in parsed.items()}
+        found |= locate_columns(frame, [n for n in (*_needed(schema), *given, *roles.names) if n not in found])
+        found |= derive(schema, found)
+        if roles.weights and inferred:
+            found |= _without_weightless(schema, inferred, found, roles.weights)
         columns, inputs, known = [], {}, None
         for (name, family), key in zip(schema.items(), _keys(schema), strict=True):
             with problems.noted():
-                sources = [_source(s, found[s], family) if isinstance(s, str) else s for s in family.sources(name)]
-                columns.append(Column(name, key, family, tuple(sources)))
+                columns.append(learn_column(name, key, family, found, parsed))
         for name in {*roles.covariates, *given}:
             with problems.noted():
                 inputs[name] = describe_source(name, found[name])
@@ -132,31 +96,47 @@ class Encoding:
             tuple(inputs[name] for name in given if name in inputs),
             roles.unit,
         )
-        table = encoding._read(found, len(frame), "error", problems, fitting=True)
+        table = encoding._read(found, len(frame), "undeclared", problems, fitting=True)
         if roles.weights:
             kind = kind_of_weights(roles.weights, table.weights, roles.weights_are)
             weights = scale_weights(table.weights, kind, table.starts_unit & (table.observed | bool(roles.unit)))
             encoding, table = replace(encoding, weights_are=kind), replace(table, weights=weights)
         encoding = replace(encoding, fences=encoding.find_fences(table))
-        return encoding, encoding.set_aside_wild(table)
+        table = encoding.set_aside_wild(table)
+        columns = [c.as_inferred(table.values[c.name]) if c.name in inferred else c for c in columns]
+        return replace(encoding, columns=tuple(columns)), table
+
+    @cached_property
+    def families(self) -> dict[str, Family]:
+        return {column.name: column.family for column in self.columns}
+
+    @cached_property
+    def table_columns(self) -> list[str]:
+        """The names of the user's columns that a new row needs."""
+        return list(dict.fromkeys([*_needed(self.families), *self.inputs]))
+
+    def locate(self, frame: pd.DataFrame, absent: Unknown = "error") -> dict[str, pd.Series]:
+        """The column for each source and input, with the derived ones worked out."""
+        try:
+            found = locate_columns(frame, self.table_columns, allow_absent=absent == "missing")
+        except DataError as error:
+            mend = ' To classify from the columns given, pass absent="missing".' * (" has no column " in str(error))
+            raise DataError(f"{error}{mend}") from None
+        if not found:
+            locate_columns(frame, self.table_columns)  # with none of the columns, this is the wrong table
+        return found | derive(self.families, found)
 
     def read(self, frame: pd.DataFrame, unknown: Unknown = "error", absent: Unknown = "error") -> Table:
         """New rows. They need no weights, labels or units."""
         for option, value in (("unknown", unknown), ("absent", absent)):
             if value not in ("error", "missing"):
                 raise SchemaError(f"{option}={value!r} must be 'error' or 'missing'.")
-        names = [source.name for column in self.columns for source in column.sources if isinstance(source, Source)]
-        try:
-            found = locate_columns(frame, [*names, *self.inputs], allow_absent=absent == "missing")
-        except DataError as error:
-            raise DataError(f'{error} To classify from the columns given, pass absent="missing".') from None
-        if not found:
-            locate_columns(frame, names)  # with none of the columns, this is the wrong table
+        found = self.locate(frame, absent)
         optional = [name for name in (self.labels.name if self.labels else None, self.unit) if name]
         found |= locate_columns(frame, optional, allow_absent=True)
         return self.set_aside_wild(self._read(found, len(frame), unknown, Problems(), fitting=False))
 
-    def _read(self, found: dict, n_rows: int, unknown: Unknown, problems: "Problems", fitting: bool) -> Table:
+    def _read(self, found: dict, n_rows: int, unknown: Unknown, problems: Problems, fitting: bool) -> Table:
         values, inputs, units = {}, {}, None
         weights, labels = np.ones(n_rows), np.full(n_rows, np.nan)
         for column in self.columns:
@@ -250,35 +230,32 @@ class Encoding:
     def known_clusters(self) -> tuple:
         return self.labels.levels if self.labels else ()
 
-    def write(self, table: Table) -> pd.DataFrame:
-        """The table's columns and covariates under their own names and labels."""
+    def write(self, table: Table, *, drawn: bool = False) -> pd.DataFrame:
+        """The table's columns and covariates under their own names and labels. `drawn` rows are made possible ones."""
         written: dict[str, Any] = {}
         table = self.with_wild(table)
         for column in self.columns:
             for source, cell in zip(column.sources, column.cells(table.values[column.name]), strict=True):
                 if isinstance(source, Source) and (source.name not in written or source in column.modelled):
-                    whole = column.family.kind == "count" and not np.isnan(cell).any()
+                    cell = source.possible(cell) if drawn else cell
+                    is_whole = column.family.kind == "count" or (drawn and source.is_whole)
+                    whole = is_whole and bool((np.abs(cell) < 2**53).all())
                     written[source.name] = cell.astype(np.int64) if whole else source.write(cell)
         for name, source in self.inputs.items():
             written.setdefault(name, source.write(table.inputs[name]))
         if self.unit and table.units is not None:
             written[self.unit] = table.units
-        return pd.DataFrame(written)
-
-
-class Problems(list[str]):
-    """Collects errors, so that one message can name every column at fault."""
-
-    @contextmanager
-    def noted(self) -> Iterator[None]:
-        try:
-            yield
-        except DataError as error:
-            self.append(str(error))
-
-    def raise_any(self) -> None:
-        if self:
-            raise DataError("\n".join(self))
+        frame = pd.DataFrame(written)
+        for column in self.columns:
+            if (
+                skipped := column.is_skipped(
+                    dict(frame.items()) if "missing_when" in column.family.options else {}, len(frame)
+                )
+            ).any():
+                frame = frame.assign(**{source.name: frame[source.name].mask(skipped) for source in column.modelled})
+        if any(family.is_derived for family in self.families.values()):
+            return pd.DataFrame(spell_out(self.families, dict(frame.items())))
+        return frame
 
 
 def describe_source(name: str, series: pd.Series) -> Source:
@@ -292,21 +269,28 @@ def describe_source(name: str, series: pd.Series) -> Source:
     return Source.of_labels(name, series)
 
 
-def _source(name: str, series: pd.Series, family: Family) -> Source:
-    if family.kind != "label":
-        return Source.of_numbers(name, series)
-    if "levels" in family.options:
-        return Source(name, family.options["levels"])
-    source = Source.of_labels(name, series)
-    try:
-        levels = family.levels_from(source.levels, has_order(series, source.levels))
-    except DataError as error:
-        raise DataError(f"Column {name!r} is declared {family.name}, but {error}.") from None
-    if objection := family.objection_to_levels(levels):
-        codes = pd.Series(source.read(series))
-        rarest = cite(series, (codes == codes.value_counts().idxmin()).to_numpy()) if codes.count() else "no values"
-        raise DataError(f"Column {name!r}, declared {family.name} and with {rarest}, {objection}.")
-    return source.with_levels(levels)
+def _needed(schema: Mapping[str, Family]) -> list[str]:
+    """The user's columns that the families read."""
+    names = [s for n, f in schema.items() for s in (f.table_columns(n) if f.is_derived else f.sources(n))]
+    gates = [family.options["missing_when"][0] for family in schema.values() if "missing_when" in family.options]
+    return [name for name in names if isinstance(name, str)] + [gate for gate in gates if gate not in schema]
+
+
+def _without_weightless(
+    schema: Mapping[str, Family], inferred: Collection[str], found: Mapping[str, pd.Series], weights: str
+) -> dict[str, pd.Series]:
+    """Rows of weight 0 had no say in an inferred family, so their values that it cannot take are missing."""
+    weightless, kept = read_weights(Source.of_numbers(weights, found[weights]), found[weights]) == 0, {}
+    for name in inferred if weightless.any() else ():
+        family = schema[name]
+        for source in () if family.is_derived else family.table_columns(name):
+            series = found[source]
+            usable = series.isin(series[~weightless].unique()).to_numpy()
+            if family.kind != "label" and not family.is_vector:
+                with suppress(DataError):
+                    usable = usable | SUPPORTS[family.support].contains(Source(source).read(series))
+            kept[source] = series.mask(weightless & ~usable)
+    return kept
 
 
 def _require_variation(series: pd.Series, values: np.ndarray) -> None:
@@ -318,8 +302,9 @@ def _require_variation(series: pd.Series, values: np.ndarray) -> None:
 
 
 def _require_single_roles(schema: Mapping[str, Family], extras: list[str]) -> None:
-    sources = [(family.sources(name), family.n_given) for name, family in schema.items()]
-    uses = Counter([name for names, n_given in sources for name in names[: len(names) - n_given]] + extras)
+    lists = {family.options["column"] for family in schema.values() if isinstance(family, Answer)}
+    names = [c for name, family in schema.items() if not isinstance(family, Answer) for c in family.table_columns(name)]
+    uses = Counter([*names, *lists, *extras])
     if twice := [name for name, count in uses.items() if count > 1]:
         raise SchemaError(
             f"{twice} would be used twice. A column is clustered on once, or is a covariate, the weights, the "

@@ -144,6 +144,11 @@ def fold(text: str) -> str:
     return " ".join(trim(text).translate(FULL_WIDTH).casefold().split())
 
 
+def name_words(name: str) -> list[str]:
+    """The words of a column's name, whether spaces, marks or capitals set them apart."""
+    return re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def distinct_cells(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Each row's position among the distinct values (-1 for a null), and those values."""
     try:
@@ -157,6 +162,17 @@ def distinct_cells(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
     if isinstance(values, pd.CategoricalIndex):
         values = values.categories.take(values.codes)
     return positions, values
+
+
+def distinct_texts(series: pd.Series, most: int | None = None) -> pd.Index:
+    """The distinct cells that are text, in order of appearance."""
+    if series.dtype.kind != "O":
+        return pd.Index([], dtype="str")
+    try:
+        values = distinct_cells(series)[1][:most]
+    except DataError:
+        return pd.Index([], dtype="str")
+    return pd.Index([value for value in values.tolist() if isinstance(value, str)], dtype="str")
 
 
 def by_row(of_distinct: Any, positions: np.ndarray, null: float | bool = False) -> np.ndarray:

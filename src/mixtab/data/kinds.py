@@ -1,27 +1,22 @@
 """Tell what a column holds: labels, ordered labels, numbers, or nothing worth clustering on."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
-from mixtab.data.frames import distinct_cells, is_unnamed
+from mixtab.data.frames import distinct_cells, is_unnamed, name_words
+from mixtab.data.ids import MOST_CODES, has_id_name, is_id, never_repeats, why_skipped
 from mixtab.data.labels import find_levels
-from mixtab.data.numbers import is_code, is_marker, is_number, matches, read_numbers, tidy
+from mixtab.data.numbers import is_code, is_marker, is_number, matches, read_numbers, require_moderate, tidy
 from mixtab.errors import DataError
 
 MOST_LEVELS = 1000
-MOST_CODES = 50  # an ID with more values than this names things rather than groups of them
 FEW = 10
 MOST_EXAMINED = 20_000  # distinct texts; so many show what a column is
-
-_OWNER = "customer|cust|client|user|patient|subject|person|member|respondent|employee|student|account|order|row|record"
-_ID_NAME = rf"(.* )?(({_OWNER})?id|uu?id|guid|identifier|zip( ?code)?|post(al)? ?code)( \d+)?|id .*"
-# Names that a measurement might have too, so they count only when hardly any value repeats.
-_SERIAL_NAME = rf".*\b(no|nr|number|num|code|key)|{_OWNER}|index|idx|obs|observation|case|serial|(tele)?phone|#"
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
@@ -40,12 +35,15 @@ _DATE_NAME = (
 _TEMPORAL_TYPES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kind:
     """What a column holds, and a few words for the user on why."""
 
     kind: Literal["skip", "labels", "ordered", "numbers"]
     reason: str
+    numbers: np.ndarray | None = None  # the parsed column
+    decimal: str | None = None  # the mark that its text proved
+    is_free_text: bool = False
 
 
 _DATES = Kind("skip", "dates or times; turn them into numbers to use them")
@@ -95,15 +93,19 @@ def classify(series: pd.Series) -> Kind:
     if n_levels == 2:
         return Kind("labels", "two distinct values")
 
-    name = " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(series.name)))).lower()
+    name = " ".join(name_words(str(series.name)))
     if text is not None:
-        if re.fullmatch(_ID_NAME, name) or _mostly(is_code(text), counts, text, share=0.05):
-            return _classify_codes(n_levels, n_filled)
+        has_digits = matches(text, r".*\d.*").all()
+        if has_id_name(name, n_levels, has_digits) or _mostly(is_code(text), counts, text, share=0.05):
+            return _classify_codes(series.name, name, n_levels, n_filled)
         if is_categorical or not _meant_as_numbers(text, counts):
             return _classify_text(text, n_levels, n_filled)
     elif is_categorical:
         return _classify_text(tidy(values), n_levels, n_filled)
-    return _classify_numbers(read_numbers(series)[0], name)
+    numbers, decimal = read_numbers(series)
+    require_moderate(series, numbers)
+    kind = _classify_numbers(numbers, series.name, name)
+    return replace(kind, numbers=numbers, decimal=decimal) if kind.kind == "numbers" else kind
 
 
 def _mostly(which: np.ndarray, counts: np.ndarray, text: pd.Series, share: float = 0.8) -> bool:
@@ -118,10 +120,9 @@ def _meant_as_numbers(text: pd.Series, counts: np.ndarray) -> bool:
     return _mostly(number, counts, text, share=0.5 if few_words else 0.9) or bool(few_words and number.sum() > 2 * FEW)
 
 
-def _classify_codes(n_distinct: int, n_filled: int) -> Kind:
-    if n_distinct > min(MOST_CODES, n_filled / 2):
-        return Kind("skip", f"an ID: {n_distinct:,} distinct values in {n_filled:,} rows")
-    return Kind("labels", f"{n_distinct} codes")
+def _classify_codes(header: object, name: str, n_distinct: int, n_filled: int) -> Kind:
+    reason = why_skipped(str(header), name, n_distinct, n_filled)
+    return Kind("skip", reason) if reason else Kind("labels", f"{n_distinct} codes")
 
 
 def _classify_text(text: pd.Series, n_levels: int, n_filled: int) -> Kind:
@@ -132,21 +133,21 @@ def _classify_text(text: pd.Series, n_levels: int, n_filled: int) -> Kind:
         return Kind("labels", f"{n_levels:,} distinct labels")
     if matches(sample, r"-?[\d.,]+ ?[\pL°/]{1,6}").all():
         return Kind("skip", "numbers with a unit; remove the unit to use them")
-    return Kind("skip", f"free text or an ID: {n_levels:,} distinct values in {n_filled:,} rows")
+    return Kind("skip", f"free text or an ID: {n_levels:,} distinct values in {n_filled:,} rows", is_free_text=True)
 
 
-def _classify_numbers(numbers: np.ndarray, name: str) -> Kind:
+def _classify_numbers(numbers: np.ndarray, header: object, name: str) -> Kind:
     numbers = numbers[~np.isnan(numbers)]
     distinct = pd.unique(numbers)
     if len(distinct) == 1:
         return Kind("skip", "constant")
     if _are_date_serials(distinct, name):
         return _DATES
-    if (distinct != np.round(distinct)).any():
+    if (distinct != np.round(distinct)).any() or np.abs(distinct).max() > 2**63:
         return Kind("numbers", "numbers with decimals")
     hardly_repeats = len(distinct) >= 0.95 * len(numbers)
-    if re.fullmatch(_ID_NAME, name) or (hardly_repeats and re.fullmatch(_SERIAL_NAME, name)):
-        return _classify_codes(len(distinct), len(numbers))
+    if is_id(name, distinct, len(numbers)):
+        return _classify_codes(header, name, len(distinct), len(numbers))
     # A measurement cannot fill its range without repeating itself, except by chance in a handful of rows.
     fills_range = hardly_repeats and len(distinct) >= max(2 * FEW, 0.8 * (np.ptp(distinct) + 1))
     if fills_range or (len(numbers) >= FEW / 2 and (np.diff(numbers) == 1).all()):
@@ -156,6 +157,8 @@ def _classify_numbers(numbers: np.ndarray, name: str) -> Kind:
         (distinct > 1900_00_00) & (distinct < 2100_00_00) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     ).all():
         return _DATES
+    if len(distinct) == len(numbers) and never_repeats(distinct):
+        return Kind("skip", "an ID: no value repeats, where those of a measurement would")
     return Kind("numbers", "whole numbers")
 
 

@@ -22,6 +22,8 @@ _SHORT_WORDS = {"y", "n", "t", "f", "m", "no", "ja", "si", "sí", "on", "ok", "n
 _NEGATIVES = {"no", "n", "false", "nein", "nee", "nej", "nie", "não", "non", "none", "never", "off", "いいえ"}
 _NEGATION = r"(?:not|non|no|un|in|dis)[-_ ]?"
 _MOST_LISTED = 8
+_TYPOGRAPHIC = str.maketrans("‘’“”–—", "''\"\"--")  # as a word processor replaces them
+BLANK = ""  # as a level, it makes blank cells an answer
 
 
 def find_levels(series: pd.Series) -> tuple[Level, ...]:
@@ -50,7 +52,7 @@ def find_levels(series: pd.Series) -> tuple[Level, ...]:
                 f"Column {series.name!r} has {first!r} and also {cite(series, other_case)}, which differ in case alone "
                 "and may be one level or two. Declare levels=[...] with both to keep them apart, or with one to merge."
             )
-    return _in_order(map(_commonest, spellings.values()))
+    return _in_order(map(commonest, spellings.values()))
 
 
 def _in_order(unsorted: Iterable[Level]) -> tuple[Level, ...]:
@@ -84,12 +86,50 @@ def read_codes(
         listed = ", ".join(map(show, levels[:_MOST_LISTED])) + ", ..." * (len(levels) > _MOST_LISTED)
         mend = 'Pass unknown="missing" to treat it as missing, or fit again with it among the levels=.'
         if unknown == "undeclared":
-            mend = "Correct it, or add it to the family's levels=."
+            mend = "Correct it, add it to the family's levels=, or list it in its missing=."
         raise DataError(
             f"Column {series.name!r} has {cite(series, by_row(unmatched, positions))}, which is not one of its levels "
             f"({listed}).{did_you_mean(cells[unmatched.argmax()], levels)} {mend}"
         )
-    return by_row(codes, positions, np.nan)
+    if BLANK not in levels:
+        return by_row(codes, positions, np.nan)
+    codes[[_is_blank(cell) for cell in cells]] = blank = float(levels.index(BLANK))
+    return by_row(codes, positions, blank)
+
+
+def is_among(series: pd.Series, values: Sequence[Level]) -> np.ndarray:
+    """Which cells are one of the values, however they are spelt."""
+    if series.dtype.kind in "iuf":
+        numbers = np.array([float(n) for value in values if (n := _number(value)) is not None])
+        is_single = getattr(series.dtype, "itemsize", 8) == 4 and series.dtype.kind == "f"
+        return np.isin(series.to_numpy(float, na_value=np.nan), numbers.astype(np.float32) if is_single else numbers)
+    positions, cells = distinct_cells(series)
+    wanted = {key for value in values for key in (_folded(value), _number(value))} - {None}
+    return by_row([bool(wanted & {_folded(cell), _number(cell)}) for cell in map(as_level, cells)], positions)
+
+
+def blank_values(series: pd.Series, values: Sequence[Level]) -> pd.Series:
+    """The column with these values missing."""
+    if not len(values):
+        return series
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        categories = series.cat.categories
+        return series.cat.remove_categories(categories[is_among(pd.Series(categories), values)])
+    return series.mask(is_among(series, values))
+
+
+def flag_levels(cells: Iterable[object]) -> tuple[Level, Level]:
+    """What a column of flags has for off and for on."""
+    folded = {_folded(as_level(cell)) for cell in cells}
+    return ("no", "yes") if folded & {"no", "yes"} else ("n", "y") if folded & {"n", "y"} else (0, 1)
+
+
+def are_flags(levels: Sequence[Level]) -> bool:
+    """Whether two levels are off and on, in that order."""
+    return len(levels) == 2 and all(
+        _folded(level) == str(flag) or _number(level) == flag
+        for level, flag in zip(levels, flag_levels(levels), strict=True)
+    )
 
 
 def as_level(value: object) -> Level:
@@ -114,7 +154,7 @@ def _trimmed(level: Level) -> Level:
 
 def _folded(level: Level) -> str:
     """What the spellings of a level share. "1.0" is a spelling of 1, but "007" and "1.10" are codes of their own."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", fold(str(level))))
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", fold(str(level)).translate(_TYPOGRAPHIC)))
 
 
 def _number(level: Level) -> Decimal | None:
@@ -128,7 +168,7 @@ def _case_may_matter(folded: str) -> bool:
     return is_code and folded != folded.upper() and folded not in _SHORT_WORDS
 
 
-def _commonest(counts: Counter[Level]) -> Level:
+def commonest(counts: Counter[Level]) -> Level:
     # Among equals, "Married" reads better than "MARRIED" or "married".
     return min(counts, key=lambda level: (-counts[level], not str(level).istitle(), repr(level)))
 

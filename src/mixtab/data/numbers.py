@@ -1,5 +1,6 @@
 """Read a column as numbers, however they were typed, without guessing."""
 
+import re
 from decimal import Decimal
 from numbers import Real
 
@@ -9,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import infer_dtype, is_complex_dtype, is_numeric_dtype
 
-from mixtab.data.frames import FULL_WIDTH, by_row, cite, distinct_cells
+from mixtab.data.frames import FULL_WIDTH, by_row, cite, distinct_cells, distinct_texts
 from mixtab.errors import DataError
+from mixtab.limits import MAX_MAGNITUDE
 
 # Arrow's strings run regular expressions in compiled code, with RE2's syntax.
 TEXT = pd.StringDtype("pyarrow")
@@ -66,6 +68,14 @@ def read_numbers(series: pd.Series, decimal: str | None = None) -> tuple[np.ndar
     return numbers, proved
 
 
+def require_moderate(series: pd.Series, numbers: np.ndarray) -> None:
+    if (huge := np.abs(numbers) > MAX_MAGNITUDE).any():
+        raise DataError(
+            f"Column {series.name!r} has {cite(series, huge)}, beyond the limit of {MAX_MAGNITUDE:g}. "
+            "Make it missing if it is a code for that, or use larger units."
+        )
+
+
 def tidy(values: pd.Index | pd.Series) -> pd.Series:
     """Values as trimmed text, with plain digits, spaces, minus signs and apostrophes for typographic ones."""
     text = pd.Series(values.array).astype(TEXT)
@@ -89,6 +99,24 @@ def is_number(text: pd.Series) -> np.ndarray:
 def is_code(text: pd.Series) -> np.ndarray:
     """Which tidy texts are digits that a float would spoil: led by a zero, or too many."""
     return matches(text, r"0\d+|\d{16,}")
+
+
+def open_end(text: str) -> tuple[int, float] | None:
+    """The side and the limit of a text such as "<0.5" (side 0) or "90+" (side 1)."""
+    below, above = r"<=?|≤|under|below|less than", r">=?|≥|over|above|more than"
+    after = r"\+|(?:or|and) (?:more|over|above|older)"
+    found = re.fullmatch(rf"(?i)(?:({below})|({above}))? ?(-?\d+(?:\.\d+|,\d\d?)?) ?({after})?", text.strip())
+    if not found or sum(map(bool, found.group(1, 2, 4))) != 1:
+        return None
+    return int(not found[1]), float(found[3].replace(",", "."))
+
+
+def close_ends(series: pd.Series, limits: tuple | None) -> pd.Series:
+    """The column with the limit itself for a text such as "90+"."""
+    texts = distinct_texts(series) if limits else pd.Index([], dtype="str")
+    ends = {text: open_end(text) for text in texts[matches(tidy(texts), r".*(?:[<>≤≥+]|[a-z]{3}).*")]}
+    numbers = {text: end[1] for text, end in ends.items() if end and limits and limits[end[0]] == end[1]}
+    return series.astype(object).replace(numbers) if numbers else series
 
 
 def points_to_thousands(text: pd.Series, mark: str) -> bool:
@@ -134,7 +162,9 @@ def _read_text(
     infinite = matches(bare, r"(?i)[-+]?(?:inf|infinity|∞)")
     if (stray := ~(missing | with_point | with_comma | infinite)).any():
         raise refusal(
-            stray, "which is not a number. Correct it or empty the cell; if these are labels, declare it 'categorical'."
+            stray,
+            "which is not a number. Correct it, or list it in the family's missing=; if these are labels, "
+            "declare it 'categorical'.",
         )
 
     has_unit = matches(text, f".*{_UNIT}.*")

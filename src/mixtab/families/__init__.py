@@ -2,6 +2,7 @@
 
 from mixtab.errors import SchemaError, did_you_mean
 from mixtab.families.base import FAMILIES, ExponentialFamily, Family
+from mixtab.families.compositions import Composition
 from mixtab.families.count_vectors import DirichletMultinomial, Multinomial
 from mixtab.families.counts import (
     Binomial,
@@ -10,6 +11,7 @@ from mixtab.families.counts import (
     ZeroInflatedNegativeBinomial,
     ZeroInflatedPoisson,
 )
+from mixtab.families.derived import Answer, Answers, OneHot
 from mixtab.families.discrete_weibull import DiscreteWeibull
 from mixtab.families.labels import Bernoulli, Categorical, Ordinal
 from mixtab.families.mv_normal import MvNormal
@@ -18,10 +20,13 @@ from mixtab.families.priors import Prior
 from mixtab.families.real import Normal, StudentT
 
 __all__ = [
+    "Answer",
+    "Answers",
     "Bernoulli",
     "Beta",
     "Binomial",
     "Categorical",
+    "Composition",
     "DirichletMultinomial",
     "DiscreteWeibull",
     "ExponentialFamily",
@@ -34,6 +39,7 @@ __all__ = [
     "MvNormal",
     "NegativeBinomial",
     "Normal",
+    "OneHot",
     "Ordinal",
     "Poisson",
     "Prior",

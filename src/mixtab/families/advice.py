@@ -1,51 +1,100 @@
 """Which families might suit some values: candidates to choose among, and replacements for one that fits badly."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 
-from mixtab.families.base import FAMILIES, Family
+from mixtab.families.base import FAMILIES, ExponentialFamily, Family
 from mixtab.families.counts import Binomial
 from mixtab.families.supports import SUPPORTS
 
-_FEW_VALUES = 12  # so few that each can be a level
+FEW_VALUES = 12  # so few that each can be a level
 _MANY_VALUES = 30
+_MANY_COUNTS = 90
+_SLIGHT_VARIATION = 0.03  # of the mean: a gamma or a lognormal so narrow is a normal, which no unit of measure changes
+# Log units a row by which a family must beat the normal, lognormal and Poisson, which are the quickest to fit and the
+# ones whose dependence on other columns is modelled best.
+_HANDICAPS = {
+    "gamma": 0.005,
+    "hurdle_gamma": 0.003,
+    "negative_binomial": 0.003,
+    "zero_inflated_poisson": 0.005,
+    "zero_inflated_negative_binomial": 0.008,
+    "binomial": 0.005,
+    "categorical": 0.005,
+    "beta": 0.01,
+    "student_t": 0.04,
+}
+_COUNT_NAME = r"n|num|number|count|counts|times|visits|orders|purchases|events|calls|claims|children|kids"
+_MEASURE_NAME = (
+    r"age|years?|yrs|educ|education|schooling|weight|mass|height|length|width|depth|size|pressure|bp|sbp|dbp|pulse|"
+    r"temp|temperature|mm|cm|km|kg|mg|grams?|lbs?|score|percent|pct|income|salary|price"
+)
 
 
 def for_labels(n_levels: int, ordered: bool) -> Family:
     return FAMILIES["bernoulli" if n_levels == 2 else "ordinal" if ordered else "categorical"]()
 
 
-def candidates(values: np.ndarray) -> list[Family]:
-    """The families that can hold these numbers, plainest first."""
-    distinct, counts = np.unique(values, return_counts=True)
-    whole, lowest = bool((distinct == np.round(distinct)).all()), distinct[0]
-    few = len(distinct) <= _FEW_VALUES and len(values) >= 5 * len(distinct)
-    names: list[str] = []
-    if whole and lowest >= 0:
+def handicap(family: Family, n_distinct: int) -> float:
+    """A family with no sufficient statistics costs more to fit with each distinct count."""
+    is_slow = family.kind == "count" and not isinstance(family, ExponentialFamily) and n_distinct > _MANY_COUNTS
+    return _HANDICAPS.get(family.name, 0.0) + 0.03 * is_slow
+
+
+def has_few_values(counts: np.ndarray) -> bool:
+    return len(counts) <= min(FEW_VALUES, counts.sum() / 5)
+
+
+def candidates(values: np.ndarray, words: Sequence[str] = (), censored: tuple = ()) -> list[Family]:
+    """The families that can hold these numbers, plainest first. `words` are those of the column's name."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    lowest, highest = distinct[0], distinct[-1]
+    mean = np.average(distinct, weights=counts)
+    standard = (distinct - mean) / np.ptp(distinct)
+    sd = np.sqrt(np.average(standard**2, weights=counts))
+    may_be_skewed = lowest > 0 and sd * np.ptp(distinct) > _SLIGHT_VARIATION * mean
+    if censored:
+        return [FAMILIES[name](censored=censored) for name in ("normal", "lognormal")[: 1 + may_be_skewed]]
+    names, is_count = [], _may_be_count(distinct, counts, words)
+    if is_count:
         names += ["poisson", "negative_binomial"]
         names += ["zero_inflated_poisson", "zero_inflated_negative_binomial"] if lowest == 0 else []
-    hurdles = ["hurdle_gamma", "hurdle_lognormal"]
-    if few:
-        names += ["ordinal", "categorical"]
-    elif lowest == 0 and not whole:
+    if has_few_values(counts):
+        found = [FAMILIES[name]() for name in (*names, "ordinal", "categorical")]
+        return [*found, Binomial(int(highest))] if is_count else found
+    hurdles = ["hurdle_lognormal", "hurdle_gamma"]
+    is_rounded = counts.sum() >= 1.5 * len(distinct) and distinct[1] <= 1.01 * np.median(np.diff(distinct))
+    if lowest == 0 and not is_rounded and not is_count:
         # Exact zeros are a mass, which no density can be compared with; unless they are just where rounding fell.
-        names += hurdles if counts[0] > 2 * counts[1:4].max() or _skew(values) > 0.5 else ["normal", "student_t"]
-    else:
-        names += ["normal", "student_t"]
-        # On few whole numbers a skewed density would let a cluster settle on the smallest of them.
-        if lowest >= 0 and (not whole or len(distinct) > _MANY_VALUES):
-            names += ["gamma", "lognormal"] if lowest > 0 else hurdles
-        names += ["beta"] if lowest > 0 and distinct[-1] < 1 else []
-    found = [FAMILIES[name]() for name in names]
-    return [*found, Binomial(int(distinct[-1]))] if few and whole and lowest >= 0 and distinct[-1] > 0 else found
+        is_mass = counts[0] > 2 * counts[1:4].max() or np.average((standard / sd) ** 3, weights=counts) > 0.5
+        return [FAMILIES[name]() for name in (hurdles if is_mass else ["normal", "student_t"])]
+    names += ["normal"]
+    # On a few small counts a skewed density would let a cluster settle on the smallest of them.
+    if not is_count or len(distinct) > _MANY_VALUES:
+        names += ["lognormal", "gamma"] if may_be_skewed else hurdles if lowest == 0 else []
+    names += ["beta"] if lowest > 0 and 0.5 < highest < 1 else []
+    return [FAMILIES[name]() for name in (*names, "student_t")]
 
 
-def _skew(values: np.ndarray) -> float:
-    return float(np.mean(((values - values.mean()) / values.std()) ** 3))
+def _may_be_count(distinct: np.ndarray, counts: np.ndarray, words: Sequence[str]) -> bool:
+    """A count reaches down to about 0 in steps of 1. Grams and years are whole numbers only by rounding."""
+    if distinct[0] < 0 or distinct[-1] > 1e9 or (distinct != np.round(distinct)).any():
+        return False
+    if any(re.fullmatch(_MEASURE_NAME, word) for word in words) or np.gcd.reduce(distinct.astype(int)) > 1:
+        return False
+    above = distinct > 0
+    mean = np.average(distinct[above], weights=counts[above])
+    is_narrow = mean > 6 and np.average((distinct[above] - mean) ** 2, weights=counts[above]) < 0.8 * mean
+    is_named = any(re.fullmatch(_COUNT_NAME, word) for word in words)
+    reaches_down = np.average(distinct[above] <= 3, weights=counts[above]) >= 0.02
+    return bool(is_named or (reaches_down and (not is_narrow or len(distinct) <= FEW_VALUES)))
 
 
 def replacement(family: Family, symptom: str, values: np.ndarray) -> str:
     """The name of the family to try when a check finds this symptom; empty if none is likely to do better."""
-    few = len(np.unique(values)) <= _FEW_VALUES
+    few = len(np.unique(values)) <= FEW_VALUES
     if few and family.kind == "continuous":
         return "ordinal"
     for name in (*family.alternatives.get(symptom, ()), *family.alternatives.get("", ())):

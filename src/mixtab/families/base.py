@@ -17,6 +17,7 @@ from pytensor.tensor import TensorVariable
 from mixtab.errors import SchemaError, did_you_mean
 from mixtab.families.links import Simplex
 from mixtab.families.observed import Observed
+from mixtab.families.options import READING_OPTIONS, reading_options
 from mixtab.families.parameters import Parameter
 from mixtab.families.priors import UNCOMPILED, Prior
 from mixtab.families.supports import SUPPORTS
@@ -27,7 +28,8 @@ type Terms = list[tuple[Any, Any]]
 FAMILIES: dict[str, type["Family"]] = {}
 SLOPE = "slope"  # the parameter that `given=` adds
 _DRAWS_FOR_MEAN = 200
-_COMMON_OPTIONS = ("given", "slopes", "shared")  # any family takes them, and none of its formulas depends on them
+# Any family takes them, and none of its formulas depends on them.
+_COMMON_OPTIONS = ("given", "slopes", "shared", *READING_OPTIONS)
 
 
 class Family:
@@ -45,6 +47,7 @@ class Family:
     option_names: ClassVar[tuple[str, ...]] = ()
     is_vector: ClassVar[bool] = False
     is_ordered: ClassVar[bool] = False  # its labels, as a parent, enter as their positions
+    is_derived: ClassVar[bool] = False  # its value is worked out from `table_columns`, and is no column itself
     n_given: ClassVar[int] = 0  # trailing sources that are conditioned on, not modelled
     alternatives: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # a symptom, or "" for any -> families to try
 
@@ -80,7 +83,9 @@ class Family:
                 raise SchemaError(f"{self.name}: {key}={value!r} must be a prior, such as mt.Prior('Normal', sigma=1).")
         vars(self).update(options=options, priors=given)
 
-    def _common_options(self, given: Any = (), slopes: Any = "shared", shared: Any = ()) -> dict[str, Any]:
+    def _common_options(
+        self, given: Any = (), slopes: Any = "shared", shared: Any = (), **reading: Any
+    ) -> dict[str, Any]:
         """Checked, and without those that have their default value."""
         given = tuple(dict.fromkeys(str(name).strip() for name in (given if isinstance(given, tuple) else [given])))
         shared = (shared,) if isinstance(shared, str) else shared
@@ -95,7 +100,16 @@ class Family:
         if self.parameter_names and isinstance(shared, tuple):
             self._require_known(shared, self.parameter_names)
         options = {"given": given, "slopes": slopes == "each" and slopes, "shared": shared}
-        return {key: value for key, value in options.items() if value}
+        takes_limits = self.kind != "label" and not self.is_vector
+        return {key: value for key, value in options.items() if value} | reading_options(
+            self.name, takes_limits, **reading
+        )
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Those of `censored=`, infinite where there is none."""
+        lower, upper = self.options.get("censored", (None, None))
+        return -np.inf if lower is None else float(lower), np.inf if upper is None else float(upper)
 
     @property
     def given(self) -> tuple[str, ...]:
@@ -149,6 +163,10 @@ class Family:
     def sources(self, name: str) -> tuple[str | int, ...]:
         """The table's columns that make up the value. A number stands for a constant column."""
         return (name,)
+
+    def table_columns(self, name: str) -> tuple[str, ...]:
+        """The columns of the user's table that the family describes."""
+        return tuple(s for s in self.sources(name)[: -self.n_given or None] if isinstance(s, str))
 
     def levels_from(self, found: tuple, ordered: bool) -> tuple:
         """The levels to use, given those in the column and whether they have an order. Raises DataError."""
@@ -205,6 +223,13 @@ class Family:
     log_density: Any = _log_density
     """(value, **parameters, **constants) -> the log-density by row and cluster."""
 
+    def _log_tail(self, value: Tensor, above: bool, **parameters: Tensor) -> Tensor:
+        below = pm.logcdf(self.distribution(**parameters), value, warn_rvs=False)
+        return pt.log1mexp(pt.minimum(below, -1e-15)) if above else below
+
+    log_tail: Any = _log_tail
+    """(value, above, **parameters, **constants) -> log P(X > value) or log P(X < value), for `censored=`."""
+
     # Results. These take NumPy arrays of any leading shape.
 
     def _draw(self, rng: np.random.Generator, like: np.ndarray, **parameters: np.ndarray) -> np.ndarray:
@@ -228,6 +253,12 @@ class Family:
 
     expected: Any = _expected
     """(**parameters) -> the expectation of `features`, or the median if there is none."""
+
+    def _limited_mean(self, lower: float, upper: float, **parameters: np.ndarray) -> np.ndarray | None:
+        return None
+
+    limited_mean: Any = _limited_mean
+    """(lower, upper, **parameters) -> the mean of the values cut off at those limits, if it has a closed form."""
 
     def features(self, values: np.ndarray, levels: tuple) -> np.ndarray:
         """What a profile averages, by row: the value, or an indicator for each level."""

@@ -1,6 +1,8 @@
 """What the families over several columns have in common."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from os.path import commonprefix
 from typing import Any
 
 from mixtab.errors import SchemaError
@@ -15,10 +17,7 @@ class Block(Family, abstract=True):
         super().__init__(columns=columns, **priors)
         if self.given:
             raise SchemaError(f"given= is for families of one column, and {self.name} has several. Declare them apart.")
-        names = self.options.get("columns")
-        if not isinstance(names, tuple) or len(set(names)) < max(len(names), 2):
-            example = f"mt.{type(self).__name__}(columns=['a', 'b'])"
-            raise SchemaError(f"{self.name} needs two or more distinct columns, as in {example}; got {names!r}.")
+        distinct_columns(self)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -29,3 +28,18 @@ class Block(Family, abstract=True):
 
     def feature_names(self, levels: tuple) -> tuple[str, ...]:
         return self.columns
+
+
+def distinct_columns(family: Family) -> tuple[str, ...]:
+    """The checked names in a family's `columns=`."""
+    names = family.options.get("columns")
+    if not isinstance(names, tuple) or len(set(names)) < max(len(names), 2):
+        example = f"mt.{type(family).__name__}(columns=['a', 'b'])"
+        raise SchemaError(f"{family.name} needs two or more distinct columns, as in {example}; got {names!r}.")
+    return tuple(str(name).strip() for name in names)
+
+
+def common_stem(names: Sequence[str]) -> str:
+    """The whole words that all names start with: "region" for region_north and region_northeast."""
+    found = re.match(r"(.*[^_.:=\[ -])[_.:=\[ -]", commonprefix(list(names)))  # noqa: RUF071 - these are no paths
+    return found[1] if found else ""

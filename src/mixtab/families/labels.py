@@ -130,7 +130,10 @@ class Ordinal(_Labels):
 
     def levels_from(self, found: tuple, ordered: bool) -> tuple:
         if not ordered:
-            raise DataError(f"its levels have no known order; give it, as in mt.Ordinal(levels={list(found[:8])})")
+            raise DataError(
+                f"its levels ({', '.join(map(repr, found[:8]))}{', ...' * (len(found) > 8)}) have no known order; list "
+                "them from lowest to highest, as in mt.Ordinal(levels=[lowest, ..., highest])"
+            )
         return found
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:

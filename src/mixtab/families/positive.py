@@ -13,6 +13,7 @@ from mixtab.families.base import ExponentialFamily, Tensor, Terms
 from mixtab.families.observed import Observed
 from mixtab.families.parameters import Parameter, location, positive, probability, spread
 from mixtab.families.real import normal_terms, standardising
+from mixtab.families.tails import lognormal_limited_mean, normal_log_tail
 
 _SMALLEST = np.finfo(float).tiny  # a draw must not underflow out of the support
 
@@ -60,6 +61,9 @@ class Gamma(ExponentialFamily):
         normaliser = alpha * pt.log(rate) - pt.gammaln(alpha)
         return [(-x * pt.exp(-shift), rate), (pt.log(x) - shift, alpha), (1, normaliser), (-pt.log(value), 1)]
 
+    def log_tail(self, value: Tensor, above: bool, mu: Tensor, alpha: Tensor, **_: Tensor) -> Tensor:
+        return pt.log((pt.gammaincc if above else pt.gammainc)(alpha, alpha * value / mu) + _SMALLEST)
+
     def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
         return np.maximum(rng.gamma(alpha, mu / alpha), _SMALLEST)
 
@@ -87,6 +91,11 @@ class Lognormal(ExponentialFamily):
         sigma = pt.maximum(sigma, pt.minimum(narrowest * pt.exp(-mu), 0.5))
         return [*normal_terms(pt.log(value), mu, sigma, **rest), (-pt.log(value), 1)]
 
+    def log_tail(self, value: Tensor, above: bool, mu: Tensor, sigma: Tensor, **_: Tensor) -> Tensor:
+        return normal_log_tail((pt.log(value) - mu) / sigma, above)
+
+    limited_mean = staticmethod(lognormal_limited_mean)
+
     def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray, sigma: np.ndarray) -> np.ndarray:
         return rng.lognormal(mu, sigma)
 
@@ -112,6 +121,10 @@ class _Hurdle(ExponentialFamily, abstract=True):
         above = (value > 0).astype("float64")
         inner = self.above_zero.terms(pt.switch(above, value, 1.0), **rest)
         return [(1, pt.log1p(-psi)), (above, pt.log(psi) - pt.log1p(-psi)), *((above * s, f) for s, f in inner)]
+
+    def log_tail(self, value: Tensor, above: bool, psi: Tensor, **rest: Tensor) -> Tensor:
+        inner = pt.log(psi) + self.above_zero.log_tail(value, above, **rest)
+        return inner if above else pt.log(1 - psi + pt.exp(inner))
 
     def draw(self, rng: Generator, like: np.ndarray, psi: np.ndarray, **rest: np.ndarray) -> np.ndarray:
         return np.where(rng.random(psi.shape) < psi, self.above_zero.draw(rng, like, **rest), 0.0)
@@ -152,6 +165,10 @@ class Beta(ExponentialFamily):
     def terms(self, value: Tensor, mu: Tensor, nu: Tensor) -> Terms:
         a, b = mu * nu, (1 - mu) * nu
         return [(pt.log(value), a - 1), (pt.log1p(-value), b - 1), (1, pt.gammaln(nu) - pt.gammaln(a) - pt.gammaln(b))]
+
+    def log_tail(self, value: Tensor, above: bool, mu: Tensor, nu: Tensor, **_: Tensor) -> Tensor:
+        a, b = mu * nu, (1 - mu) * nu
+        return pt.log((pt.betainc(b, a, 1 - value) if above else pt.betainc(a, b, value)) + _SMALLEST)
 
     def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray, nu: np.ndarray) -> np.ndarray:
         return np.clip(rng.beta(mu * nu, (1 - mu) * nu), _SMALLEST, np.nextafter(1, 0))

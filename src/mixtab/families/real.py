@@ -12,6 +12,7 @@ from mixtab.families.base import ExponentialFamily, Family, Tensor, Terms
 from mixtab.families.observed import Observed
 from mixtab.families.parameters import Parameter, location, spread
 from mixtab.families.priors import Prior
+from mixtab.families.tails import normal_limited_mean, normal_log_tail
 
 HALF_LOG_2PI = np.log(2 * np.pi) / 2
 
@@ -54,6 +55,11 @@ class Normal(_LocationScale, ExponentialFamily):
     def terms(self, value: Tensor, **parameters: Tensor) -> Terms:
         return normal_terms(value, **parameters)
 
+    def log_tail(self, value: Tensor, above: bool, mu: Tensor, sigma: Tensor, **_: Tensor) -> Tensor:
+        return normal_log_tail((value - mu) / sigma, above)
+
+    limited_mean = staticmethod(normal_limited_mean)
+
     def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray, sigma: np.ndarray) -> np.ndarray:
         return rng.normal(mu, sigma)
 
@@ -75,6 +81,11 @@ class StudentT(_LocationScale):
         peak = pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - pt.log(np.pi * width) / 2 - pt.log(unit)
         deviation = (value - centre) / unit - shift / unit - (mu - centre) / unit
         return peak - (nu + 1) / 2 * pt.log1p(pt.sqr(deviation) * (1 / width))
+
+    def log_tail(self, value: Tensor, above: bool, mu: Tensor, sigma: Tensor, nu: Tensor, **_: Tensor) -> Tensor:
+        z = (value - mu) / sigma * (1 if above else -1)
+        far = pt.betainc(nu / 2, 0.5, nu / (nu + z * z + 1e-12)) / 2
+        return pt.log(pt.switch(z > 0, far, 1 - far))
 
     def draw(self, rng: Generator, like: np.ndarray, mu: np.ndarray, sigma: np.ndarray, nu: np.ndarray) -> np.ndarray:
         return mu + sigma * rng.standard_t(nu)

@@ -26,7 +26,8 @@ SUPPORTS = {
 }
 
 
-def family_that_fits(values: np.ndarray) -> str:
-    """The name of a family whose support holds all these values."""
+def family_that_fits(values: np.ndarray, kind: str) -> str:
+    """The name of a family whose support holds all these values; not one for counts, if `kind` is continuous."""
     seen = values[~np.isnan(values)]
-    return next(support.usual_family for support in SUPPORTS.values() if support.contains(seen).all())
+    supports = (support for support in SUPPORTS.values() if support.kind in (kind, "continuous"))
+    return next(support.usual_family for support in supports if support.contains(seen).all())

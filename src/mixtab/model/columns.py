@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from mixtab.data.encoding import Column
+from mixtab.data.columns import Column
 from mixtab.errors import DataError, SchemaError
 from mixtab.families import Family
 from mixtab.families.base import SLOPE
@@ -16,6 +16,7 @@ from mixtab.families.observed import Observed
 from mixtab.families.parameters import Parameter
 from mixtab.families.priors import Prior
 from mixtab.limits import MIN_SPREAD
+from mixtab.model.censoring import Censoring
 from mixtab.model.likelihood import Formula, Likelihood
 from mixtab.model.regressors import Regressor, terms_of
 from mixtab.model.scores import Array, Arrays, Scores
@@ -79,6 +80,12 @@ class ColumnPart:
             raise DataError(
                 f"Column {column.name!r} varies by only {span:.3g}; the limit is {MIN_SPREAD:g}. Use smaller units."
             )
+        recorded = observed
+        if censoring := Censoring.of(column.name, family):  # the heap at a limit says nothing of scale or rounding
+            inside = ~censoring.at_limit(observed.values)
+            observed = Observed(observed.values[inside], observed.weights[inside])
+            if not inside.any():
+                raise DataError(f"Column {column.name!r} has no value between its limits. Correct censored=.")
         try:
             parameters = family.resolve(column.name, observed)
         except DataError as error:
@@ -91,7 +98,7 @@ class ColumnPart:
             parameters[SLOPE] = _slopes(family, parameters, parents)
             if prior := family.priors.get(SLOPE):
                 parameters[SLOPE] = parameters[SLOPE].with_prior(prior, f"{SLOPE} of {column.name!r}")
-        grid = _grid(family, observed) if is_parent and not (family.is_additive or family.is_vector) else None
+        grid = _grid(family, recorded) if is_parent and not (family.is_additive or family.is_vector) else None
         return cls(column, parameters, family.constants(observed), Rounding.of(family, observed), parents, grid)
 
     @property
@@ -106,7 +113,20 @@ class ColumnPart:
     def likelihood(self) -> Likelihood:
         own = {name: parameter for name, parameter in self.parameters.items() if name != SLOPE}
         location = self.family.location_of(own) if self.parents or self.family.is_additive else ()
-        return Likelihood(self.family.bare(), *location, rounded=self.rounding.integrated)
+        censoring = Censoring.of(self.name, self.family, self.rounding.step)
+        return Likelihood(self.family.bare(), *location, rounded=self.rounding.integrated, censoring=censoring)
+
+    def recorded(self, drawn: np.ndarray) -> np.ndarray:
+        """Drawn values as the column would hold them: rounded, and within its limits."""
+        drawn = self.rounding.apply(drawn, self.family.support)
+        return np.clip(drawn, *self.family.limits) if self.likelihood.censoring else drawn
+
+    def expected(self, **parameters: np.ndarray) -> np.ndarray:
+        """The expectation of the recorded value's features."""
+        if not (censoring := self.likelihood.censoring):
+            return self.family.expected(**parameters)
+        scale = max(float(np.max(parameter.scale)) for parameter in self.parameters.values())
+        return censoring.expected(parameters, dict(self.constants), scale)
 
     def level_dim(self, name: str, levels: tuple[str, ...]) -> str:
         """The name of a parameter's axis other than the clusters."""
@@ -143,10 +163,16 @@ class ColumnPart:
             scores.add(Formula(self.likelihood, "regressed"), where, data, arguments)
         elif self.rounding.integrated:
             scores.add(Formula(self.likelihood, "log_density"), ~xp.isnan(values), {"value": values}, arguments)
+        elif censoring := self.likelihood.censoring:
+            at_limit = censoring.at_limit(values)
+            scores.add_family(self.likelihood.family, xp.where(at_limit, np.nan, values), arguments)
+            scores.add(Formula(self.likelihood, "log_density"), at_limit, {"value": values}, arguments)
         else:
             scores.add_family(self.likelihood.family, values, arguments)
         if self.rounding.as_probability:
             where = values > 0 if self.family.support == "non-negative" else ~xp.isnan(values)
+            if self.likelihood.censoring:
+                where = where & ~self.likelihood.censoring.at_limit(values)
             scores.add_terms(as_terms, where, {"value": 0 * values + np.log(self.rounding.step)}, {})
 
     def log_density(self, values: np.ndarray, parameters: Arrays, cells: Arrays | None = None) -> np.ndarray:

@@ -63,9 +63,7 @@ def expect_missing(
                 if part.name not in parents:  # nothing was learnt from the value drawn, so its mean is more exact
                     given = {parent.name: cells[parent.name][:, gap] for parent in part.parents}
                     clusters = np.full(weights[:, gap].shape, cluster)
-                    features = part.family.expected(
-                        **row_parameters(model, part, values, 0 * clusters, clusters, given)
-                    )
+                    features = part.expected(**row_parameters(model, part, values, 0 * clusters, clusters, given))
                 mean = np.einsum("cr,crf->rf", weights[:, gap], features.reshape(len(weights), gap.sum(), -1))
                 sums[part.name][places[part.name][rows[gap]]] += membership[rows[gap], cluster, None] * mean
     completed = {}
@@ -92,7 +90,7 @@ def _candidates(
                 given = {name: cells[name][:, gap] for name in part.family.given}
                 parameters = row_parameters(model, part, values, 0 * own[:, gap], own[:, gap], given)
                 drawn = np.asarray(part.family.draw(rng, known[part.name][rows][gap], **parameters), float)
-                cells[part.name][:, gap] = part.rounding.apply(drawn, part.family.support)
+                cells[part.name][:, gap] = part.recorded(drawn)
             telling = ~gap & np.any([np.isnan(known[name][rows]) for name in part.family.given], axis=0)
             if telling.any():
                 flat = {name: cells[name][:, telling].ravel() for name in (part.name, *part.family.given)}

@@ -30,7 +30,7 @@ def expected_values(model: Model, values: Values, fitted: Table, rng: np.random.
             terms = np.concatenate([np.nan_to_num(p.terms(simulated[p.name])) for p in part.parents], axis=-1)
             expected[part.name] = _averaged(part, parameters, np.concatenate(means, axis=-1), terms)
         else:
-            expected[part.name] = np.asarray(part.family.expected(**parameters), float)
+            expected[part.name] = np.asarray(part.expected(**parameters), float)
     return {name: expected[name] for name in model.columns}
 
 
@@ -74,5 +74,5 @@ def _averaged(part: ColumnPart, parameters: Values, means: np.ndarray, terms: np
     for draws in (slice(start, start + step) for start in range(0, len(means), step)):
         at_nodes = {name: array[draws, :, None] for name, array in parameters.items()}
         moved = part.given_terms(at_nodes, means[draws, :, None] + nodes)
-        found.append(np.mean(part.family.expected(**moved), axis=2))
+        found.append(np.mean(part.expected(**moved), axis=2))
     return np.concatenate(found)

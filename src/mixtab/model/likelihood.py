@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 
 from mixtab.families import Family
 from mixtab.families.base import Tensor
+from mixtab.model.censoring import Censoring
 
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(5)
 
@@ -32,8 +33,16 @@ class Likelihood:
     location: str = ""
     link: str = "identity"
     rounded: bool = False  # the density is then averaged over the numbers that round to the value
+    censoring: Censoring | None = None
 
     def log_density(self, value: Tensor, shift: Any = None, step: Any = None, **parameters: Tensor) -> Tensor:
+        inside = self._uncensored(value, shift, step, **parameters)
+        if not self.censoring:
+            return inside
+        moved = parameters if shift is None else self.moved(parameters, shift, pt)
+        return self.censoring.log_density(value, inside, **moved)
+
+    def _uncensored(self, value: Tensor, shift: Any, step: Any, **parameters: Tensor) -> Tensor:
         if shift is not None:
             parameters = (
                 {**parameters, "shift": shift} if self.family.takes_shift else self.moved(parameters, shift, pt)

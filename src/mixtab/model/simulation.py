@@ -71,7 +71,7 @@ def draw_values(
             given = {parent.name: cells[parent.name][..., rows] for parent in part.parents}
             parameters = row_parameters(model, part, values, draws[..., rows], clusters[..., rows], given)
             pieces.append(part.family.draw(streams[part.name], totals[part.name][rows], **parameters))
-        drawn = part.rounding.apply(np.concatenate(pieces, axis=clusters.ndim - 1, dtype=float), part.family.support)
+        drawn = part.recorded(np.concatenate(pieces, axis=clusters.ndim - 1, dtype=float))
         cells.update({name: cell for name, cell in model.cells({part.name: drawn}).items() if name in parents})
         return keep(part, drawn)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixtab.data.encoding import Column
+from mixtab.data.columns import Column
 from mixtab.display.wording import amount, percent, short
 from mixtab.posterior.ratings import in_points, points_by_item
 from mixtab.posterior.tables import profile_table

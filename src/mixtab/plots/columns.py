@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from mixtab.data.encoding import Column
+from mixtab.data.columns import Column
 from mixtab.data.frames import as_names
 from mixtab.errors import SchemaError, did_you_mean
 from mixtab.inference.options import require_whole

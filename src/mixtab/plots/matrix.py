@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
+from mixtab.data.columns import Column
 from mixtab.data.embedding import mid_ranks
-from mixtab.data.encoding import Column
 from mixtab.plots.columns import feature_labels, features_of, highest
 from mixtab.plots.page import ACCENT, FAINT, GREY, INK, Page, bare, styled
 from mixtab.plots.rows import sample_rows

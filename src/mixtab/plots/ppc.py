@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from mixtab.data.encoding import Column
+from mixtab.data.columns import Column
 from mixtab.data.table import Table
 from mixtab.model.simulation import replicate
 from mixtab.plots.columns import choose

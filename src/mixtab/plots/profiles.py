@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mixtab.data.encoding import Column
+from mixtab.data.columns import Column
 from mixtab.plots.columns import choose, feature_labels, features_of, highest
 from mixtab.plots.page import FAINT, GREY, INK, MUTED, Page, bare, styled
 from mixtab.plots.rows import sample_rows

@@ -13,14 +13,14 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import betaincinv
 
-from mixtab.data.encoding import Problems, describe_source
+from mixtab.data.encoding import describe_source
 from mixtab.data.frames import locate_columns
 from mixtab.data.sources import Source, wholly_missing
 from mixtab.data.table import Table
 from mixtab.data.weights import WeightsAre, read_weights, scale_weights
 from mixtab.engine.density import predict
 from mixtab.engine.shard import Prediction
-from mixtab.errors import DataError
+from mixtab.errors import DataError, Problems
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.tables import interval
 from mixtab.threads import one_blas_thread

@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from mixtab.data.encoding import Column
-from mixtab.data.frames import locate_columns
-from mixtab.data.sources import Source
+from mixtab.data.columns import Column
+from mixtab.data.filling import fill_frame
 from mixtab.data.table import Table
 from mixtab.model.completion import draw_missing, expect_missing, related_columns
 from mixtab.model.simulation import row_parameters, with_totals
@@ -22,25 +21,11 @@ def impute(
     """`count` random completions of the table, or with None the one best guess."""
     encoding = posterior.model.encoding
     table = encoding.read(frame)
-    sources = {source.name: source for c in encoding.columns for source in c.sources if isinstance(source, Source)}
-    found = locate_columns(frame, sources)
-    cells = {name: source.read(found[name]) for name, source in sources.items()}
-    given = {
-        c.name: np.column_stack([cells[s.name] if isinstance(s, Source) else np.full(len(frame), s) for s in c.sources])
-        for c in encoding.columns
-        if c.family.n_given
-    }
-    imputer, frames = _Imputer(posterior, table, given, rng), []
-    for completion in [imputer.best()] if count is None else imputer.random(count):
-        filled = frame.copy(deep=False)
-        # A column of trials may be modelled too; the trials that its successes were drawn from come last and stand.
-        for column in sorted((c for c in encoding.columns if c.name in completion), key=lambda c: c.family.n_given):
-            for source, values in zip(column.sources, column.cells(completion[column.name]), strict=True):
-                if isinstance(source, Source) and (gaps := np.isnan(cells[source.name][imputer.rows])).any():
-                    series = found[source.name]
-                    filled[series.name] = source.fill(series, imputer.rows[gaps], values[gaps])
-        frames.append(filled)
-    return frames
+    found = encoding.locate(frame)
+    given = {c.name: c.read_cells(found, len(frame), "error") for c in encoding.columns if c.family.n_given}
+    imputer = _Imputer(posterior, table, given, rng)
+    completions = [imputer.best()] if count is None else imputer.random(count)
+    return [fill_frame(encoding, frame, imputer.rows, completion) for completion in completions]
 
 
 class _Imputer:
@@ -95,8 +80,10 @@ class _Imputer:
                 sums = [self._fill(column, draws[batch], clusters[batch]).sum(0) for batch in batches]
                 best = np.sum(sums, axis=0) / len(draws)
             else:
-                expected = column.family.expected(**posterior.model.parameters_of(column.name, posterior.values)).mean(
-                    0
+                expected = (
+                    posterior.model.columns[column.name]
+                    .expected(**posterior.model.parameters_of(column.name, posterior.values))
+                    .mean(0)
                 )
                 best = membership[self._gaps[column.name]] @ expected
                 best = best.argmax(1) if best.ndim == 2 else best
@@ -125,7 +112,7 @@ class _Imputer:
         part, cells = model.columns[column.name], model.cells(self._table.values) | self._table.inputs
         parents = {name: cells[name][gaps] for name in column.family.given}
         parameters = row_parameters(model, part, self._posterior.values, draws[:, None], clusters[:, gaps], parents)
-        return part.rounding.apply(column.family.fill(self._rng, values, like, **parameters), column.family.support)
+        return part.recorded(column.family.fill(self._rng, values, like, **parameters))
 
     def _completed(self, column: Column, filled: np.ndarray) -> np.ndarray:
         values = self._table.values[column.name].copy()

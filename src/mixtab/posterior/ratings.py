@@ -7,7 +7,7 @@ from numbers import Real
 
 import numpy as np
 
-from mixtab.data.encoding import Column
+from mixtab.data.columns import Column
 
 _FEWEST_LEVELS = 3
 

@@ -12,8 +12,9 @@ import numpy as np
 import xarray as xr
 from scipy.special import logit
 
+from mixtab.data.columns import Column
 from mixtab.data.dataset import Dataset
-from mixtab.data.encoding import Column, Encoding
+from mixtab.data.encoding import Encoding
 from mixtab.data.sources import Source
 from mixtab.data.table import Table
 from mixtab.families import Family, Prior
@@ -62,7 +63,7 @@ def read(tree: xr.DataTree, description: dict[str, Any]) -> Contents:
 
 def _encoding(plain: dict[str, Any], schema: Schema) -> Encoding:
     def source(item: Any) -> Any:
-        return Source(item["name"], tuple(item["levels"]), item["decimal"]) if isinstance(item, dict) else item
+        return Source.from_plain(item) if isinstance(item, dict) else item
 
     columns = tuple(
         Column(c["name"], c["key"], schema[c["name"]], tuple(map(source, c["sources"]))) for c in plain["columns"]
