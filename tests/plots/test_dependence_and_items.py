@@ -20,7 +20,7 @@ def frame():
         f"E{j}": np.digitize(rng.logistic((3 * z - 1.5) * sign), [-2, -1, 1, 2]) + 1
         for j, sign in enumerate([1, -1, 2])
     }
-    words = {f"W{j}": np.take(AGREEMENT, np.digitize(rng.logistic(2 * z), [-1, 1, 2])) for j in range(2)}
+    words = {f"W{j}": np.take(AGREEMENT, np.digitize(rng.logistic(2 * z), [-1, 1, 2])) for j in range(3)}
     a = rng.normal(size=500)
     return pd.DataFrame(
         {
@@ -41,7 +41,7 @@ def frame():
 def found(frame):
     schema = {
         **dict.fromkeys(["E0", "E1", "E2"], "ordinal"),
-        **dict.fromkeys(["W0", "W1"], mt.Ordinal(levels=AGREEMENT)),
+        **dict.fromkeys(["W0", "W1", "W2"], mt.Ordinal(levels=AGREEMENT)),
         "size": mt.Ordinal(levels=["S", "M", "L"]),
         "x": "normal",
         "y": mt.Normal(given=["x"]),
@@ -101,6 +101,6 @@ def test_displays_and_reports_tell_of_both(found, tmp_path):
     found.report(tmp_path / "report.html")
     page = re.sub(r"(<[^>]*>|\s)+", " ", (tmp_path / "report.html").read_text(encoding="utf-8"))
     assert re.search(r"y falls with x all -(1\.9|2\.0)", page)
-    assert "W0, W1 are averaged from 1 (never) to 4 (always)" in page and "W0 = often" in page
+    assert "W0, W1, W2 are averaged from 1 (never) to 4 (always)" in page and "W0 = often" in page
     found.to_excel(tmp_path / "report.xlsx")
     assert {"Dependence", "Ratings by level"} <= set(openpyxl.load_workbook(tmp_path / "report.xlsx").sheetnames)

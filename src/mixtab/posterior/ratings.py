@@ -26,7 +26,7 @@ class Scale:
         return np.array([self.points[level] for level in item.levels], float)
 
 
-def rating_scales(columns: Iterable[Column], fewest_items: int = 2) -> list[Scale]:
+def rating_scales(columns: Iterable[Column], fewest_items: int = 3) -> list[Scale]:
     """An item may lack levels that nobody chose. A lone ordinal, such as education, is better told by its levels."""
     ordinals = [c for c in columns if c.family.is_ordered and len(c.levels) >= _FEWEST_LEVELS]
     groups: list[list[Column]] = []
