@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mixtab import storage
+from mixtab.analysis.calls import Analyses
 from mixtab.data.frames import as_frame
 from mixtab.data.sources import Unknown
 from mixtab.display.blocks import as_html, as_text
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 type Path = str | os.PathLike[str]
 
 
-class Fit(FitResult, Reporting):
+class Fit(FitResult, Analyses, Reporting):
     """What `Mixture.fit` returns, whatever the method. Results are computed when first asked for.
 
     Clusters are numbered from 0 by falling share. Results by row keep the table's index, and `df=None` means
@@ -166,6 +167,12 @@ class Fit(FitResult, Reporting):
         from mixtab.plots.importance import plot_importance
 
         return plot_importance(self, top)
+
+    def plot_trajectories(self, columns: Iterable[str] | None = None, *, time: str | None = None) -> "Figure":
+        """Each unit's rows over `time`, with each cluster's expected curve. `time` is a number in some `given=`."""
+        from mixtab.plots.trajectories import plot_trajectories
+
+        return plot_trajectories(self, columns, time)
 
     def __repr__(self) -> str:
         return as_text(fit_blocks(self))

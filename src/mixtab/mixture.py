@@ -15,6 +15,7 @@ from mixtab import display
 from mixtab.data.dataset import Dataset
 from mixtab.data.encoding import Encoding, Roles
 from mixtab.data.frames import as_frame, as_names
+from mixtab.data.survey import SurveyDesign
 from mixtab.data.weights import WeightsAre
 from mixtab.errors import ConvergenceWarning, SchemaError
 from mixtab.fit import Fit
@@ -87,6 +88,8 @@ class Mixture:
         weights_are: WeightsAre | None = None,
         labels: str | None = None,
         unit: str | None = None,
+        strata: str | None = None,
+        psu: str | None = None,
         progress: bool = True,
         tune: int = Options.tune,
         target_accept: float = Options.target_accept,
@@ -98,13 +101,14 @@ class Mixture:
 
         `weights` names a column of row weights, which `weights_are` "counts" or "sampling"; `labels` one that gives
         the cluster of some rows; and `unit` one, such as a person's ID, whose rows belong to one cluster.
+        `strata` and `psu` name the columns of a survey's design, which intervals and tests then respect.
         `chains`, `tune` and `target_accept` are for NUTS, and `rank` is for ADVI. `starts` is the number of
         fresh starts in the search for clusters.
         The same seed gives the same result, on any number of cores.
         """
         options = Options(method, seed, draws, chains, tune, target_accept, rank, cores, starts).checked()
         frame, schema, model, data = self.prepare(
-            df, weights=weights, weights_are=weights_are, labels=labels, unit=unit
+            df, weights=weights, weights_are=weights_are, labels=labels, unit=unit, strata=strata, psu=psu
         )
         options.require_room(model, data)
         with progress_bar(progress) as report:
@@ -140,9 +144,11 @@ class Mixture:
         weights_are: WeightsAre | None = None,
         labels: str | None = None,
         unit: str | None = None,
+        strata: str | None = None,
+        psu: str | None = None,
     ) -> Prepared:
         """Read and check the table, and scale the priors from it, without fitting."""
-        for role, name in (("weights", weights), ("labels", labels), ("unit", unit)):
+        for role, name in (("weights", weights), ("labels", labels), ("unit", unit), ("strata", strata), ("psu", psu)):
             if name is not None and not isinstance(name, str | int):
                 raise SchemaError(
                     f"{role} must name a column: add it with df.assign({role}=...), and pass {role}={role!r}."
@@ -150,11 +156,16 @@ class Mixture:
         if weights_are and weights is None:
             raise SchemaError(f"weights_are={weights_are!r} needs the column of weights, as in weights='weight'.")
         weights, labels, unit = (None if name is None else as_names(name)[0] for name in (weights, labels, unit))
-        roles = Roles(self.covariates, weights, labels, unit, weights_are)
+        strata, psu = (None if name is None else as_names(name)[0] for name in (strata, psu))
+        if weights and (strata or psu):
+            if weights_are == "counts" and not psu:
+                raise SchemaError("With counts, strata= needs psu= too. A survey's weights take weights_are='sampling'.")
+            weights_are = weights_are or "sampling"
+        roles = Roles(self.covariates, weights, labels, unit, weights_are, strata, psu)
         frame = as_frame(df).copy(deep=False)
         schema, parsed = schema_for(self.schema, frame, roles)
         encoding, table = Encoding.learn(schema, frame, roles, schema.reasons, parsed)
-        data = Dataset.of(table, encoding.weights_are)
+        data = Dataset.of(table, encoding.weights_are, SurveyDesign.read(frame, strata, psu, table))
         return Prepared(
             frame, schema, Model.resolve(encoding, data.table, self.k, self.concentration, self.membership), data
         )

@@ -204,7 +204,8 @@ def schema_for(schema: Schema | Literal["auto"], frame: pd.DataFrame, roles: Rol
     """The schema with all that depends on the table spelt out, and the columns that were parsed on the way."""
     if not isinstance(schema, Schema):
         with one_blas_thread():
-            found = choose_families(frame, [name for name in roles.names if name != roles.weights], roles.weights)
+            others = [name for name in (*roles.names, roles.strata, roles.psu) if name and name != roles.weights]
+            found = choose_families(frame, others, roles.weights)
         for name, reason in found.skipped.items():
             if "unit=" in reason and not roles.unit:
                 warnings.warn(f"Column {name!r} is {reason}.", stacklevel=4)

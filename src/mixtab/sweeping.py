@@ -35,6 +35,8 @@ def sweep(
     weights_are: WeightsAre | None = None,
     labels: str | None = None,
     unit: str | None = None,
+    strata: str | None = None,
+    psu: str | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Sweep:
@@ -58,7 +60,7 @@ def sweep(
     if not mixtures:
         raise SchemaError("k is empty; give the numbers of clusters to try, as in k=range(1, 7).")
     largest = max(mixtures, key=lambda mixture: mixture.k)
-    frame, schema, first, data = largest.prepare(df, weights=weights, weights_are=weights_are, labels=labels, unit=unit)
+    frame, schema, first, data = largest.prepare(df, weights=weights, weights_are=weights_are, labels=labels, unit=unit, strata=strata, psu=psu)
     rows: dict[int, dict] = {each: {} for each in sorted(mixture.k for mixture in mixtures)}
 
     models, errors, posteriors = {}, dict[int, Exception](), {}

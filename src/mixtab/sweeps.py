@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from mixtab import storage
+from mixtab.analysis.calls import SweepAnalyses
 from mixtab.display.blocks import as_html, as_text
 from mixtab.fit import Fit, Path
 from mixtab.overview.sweeps import sweep_blocks
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Sweep(SweepResult[Fit], Reporting):
+class Sweep(SweepResult[Fit], SweepAnalyses, Reporting):
     """What `mt.sweep` returns. `sweep[k]` is a `Fit`, and `failures` says why any K has none."""
 
     def save(self, path: Path) -> None:

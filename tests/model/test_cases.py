@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import mixtab as mt
-from mixtab.posterior.membership import find_spares
+from mixtab.posterior.membership import find_redundant
 
 
 def blobs(centres, shares, n, seed=0):
@@ -128,7 +128,7 @@ def test_an_unsure_cluster_is_empty_if_some_draws_give_it_almost_no_rows(lowest_
     model = mt.Mixture(schema, 2).prepare(frame).model
     second = np.where(np.arange(500) < 60, 0.8, 0.005)
     shares = np.repeat([lowest_share, 0.2 - lowest_share], 50)
-    spares = find_spares(model, 500, np.c_[1 - shares, shares], np.c_[1 - second, second], np.ones(500))
+    spares = find_redundant(model, 500, np.c_[1 - shares, shares], np.c_[1 - second, second], np.ones(500))
     assert spares.empty == empty and not spares.twins
 
 

@@ -17,13 +17,14 @@ from mixtab.posterior.diagnostics import diagnose
 from mixtab.posterior.posterior import Posterior
 
 PREDICTIVE = ("waic", "loo")
-CRITERIA = (*PREDICTIVE, "bic", "aic", "sabic", "icl")
+CRITERIA = (*PREDICTIVE, "bic", "aic", "sabic", "icl", "caic", "awe")
 _STANDARD_ERRORS = 2
 _FLAT = 0.1  # a step that gains less than this share of all the gain before it
 _STACKING_ROWS = 100_000
 _FIELDS = (
     "elpd_waic", "se_waic", "p_waic", "elpd_loo", "se_loo", "p_loo", "pareto_k_high", "pareto_k_above_1", "elpd_diff",
-    "dse", "log_likelihood", "n_parameters", "aic", "bic", "sabic", "icl", "entropy", "min_avepp", "smallest_share",
+    "dse", "log_likelihood", "n_parameters", "aic", "bic", "sabic", "icl", "caic", "awe",
+    "entropy", "min_avepp", "smallest_share",
     "spare_clusters", "max_rhat", "min_ess", "converged",
 )  # fmt: skip
 
@@ -32,7 +33,7 @@ def table_row(posterior: Posterior) -> dict[str, float]:
     """All of one K's row that does not depend on the others."""
     model, names = posterior.model, pd.RangeIndex(posterior.model.k)
     log_likelihood, found = max_log_likelihood(posterior), classification(posterior, names)
-    diagnostics, spares = diagnose(posterior, names), posterior.spares
+    diagnostics, redundant = diagnose(posterior, names), posterior.redundant
     row = {
         "log_likelihood": log_likelihood,
         "n_parameters": model.size,
@@ -40,7 +41,7 @@ def table_row(posterior: Posterior) -> dict[str, float]:
         "entropy": found.entropy,
         "min_avepp": found.average_posterior_probability.min(),
         "smallest_share": posterior.shares.min(),
-        "spare_clusters": len({*spares.empty, *(second for _, second in spares.twins)}),
+        "spare_clusters": len({*redundant.empty, *(second for _, second in redundant.twins)}),
         "max_rhat": diagnostics.max_rhat,
         "min_ess": diagnostics.min_ess,
         "converged": diagnostics.converged,

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mixtab.data.survey import Sampling, SurveyDesign
 from mixtab.data.table import Table, unweighted_rows
 from mixtab.data.weights import WeightsAre
 
@@ -15,10 +16,23 @@ class Dataset:
     places: np.ndarray  # each of the user's rows in `distinct`
     row_weights: np.ndarray  # sampling weights are scaled to average 1
     weights_are: WeightsAre = "counts"
+    design: SurveyDesign | None = None
 
     @classmethod
-    def of(cls, table: Table, weights_are: WeightsAre = "counts") -> "Dataset":
-        return cls(*table.collapse(), table.weights, weights_are)
+    def of(cls, table: Table, weights_are: WeightsAre = "counts", design: SurveyDesign | None = None) -> "Dataset":
+        return cls(*table.collapse(), table.weights, weights_are, design)
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        """Of the user's rows."""
+        units = None if self.distinct.units is None else self.distinct.units[self.places]
+        return Sampling.of(Table({}, self.row_weights, self.row_weights, units=units), self.weights_are, self.design)
+
+    @cached_property
+    def independent_rows(self) -> np.ndarray:
+        """For each distinct row, how many separate observations it stands for; a unit is one, on its first row."""
+        rows = self.distinct.weights if self.weights_are == "counts" else np.bincount(self.places, self.row_weights > 0)
+        return rows * self.informative * self.distinct.starts_unit
 
     def rows(self, positions: np.ndarray | slice = slice(None)) -> Table:
         """The user's rows at these positions."""

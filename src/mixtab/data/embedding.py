@@ -12,13 +12,17 @@ _MOST_LEVELS = 30
 
 def embed(encoding: Encoding, table: Table) -> np.ndarray:
     """Centred features of like scale for every kind of column, with zero for a missing cell."""
-    parts = [_embed_column(column, table.values[column.name]) for column in encoding.columns]
-    return np.hstack(parts).astype(np.float32)
+    return np.hstack(features_by_column(encoding, table))
+
+
+def features_by_column(encoding: Encoding, table: Table) -> list[np.ndarray]:
+    return [_embed_column(column, table.values[column.name]).astype(np.float32) for column in encoding.columns]
 
 
 def measurements(encoding: Encoding, table: Table) -> np.ndarray:
     """The columns of numbers, standardised but not ranked, which would bend the linear relations among them."""
     numbers = [c.family.features(table.values[c.name], ()) for c in encoding.columns if not c.levels]
+    numbers += [table.inputs[source.name] for source in encoding.given if not source.levels]
     return _standardised(np.column_stack([np.zeros((len(table), 0)), *numbers])).astype(np.float32)
 
 

@@ -37,6 +37,8 @@ class Roles:
     labels: str | None = None
     unit: str | None = None
     weights_are: WeightsAre | None = None
+    strata: str | None = None
+    psu: str | None = None
 
     @property
     def names(self) -> list[str]:

@@ -10,14 +10,14 @@ from mixtab.data.labels import as_level
 from mixtab.errors import DataError
 
 
-def read_units(series: pd.Series) -> np.ndarray:
-    """A number for each row's unit, which does not depend on the order of the rows."""
+def read_units(series: pd.Series, role: str = "unit") -> np.ndarray:
+    """A number for each row's unit, stratum or PSU, which does not depend on the order of the rows."""
     positions, values = distinct_cells(series)
     names = np.array([trim(str(as_level(value))) for value in values], dtype=str)
     units = by_row(np.where(names == "", -1, np.unique(names, return_inverse=True)[1]), positions, -1)
     if (units < 0).any():
         raise DataError(
-            f"Unit column {series.name!r} has {cite(series, units < 0)}. Say which unit each row belongs to; a row "
+            f"Column {series.name!r} has {cite(series, units < 0)}. Say which {role} each row belongs to; a row "
             "that stands alone needs a value of its own."
         )
     return units

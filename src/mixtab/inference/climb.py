@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mixtab.engine.density import Evaluator
-from mixtab.engine.kernel import FROZEN
 from mixtab.native.routines import Floats, Floats2, Ints, Routine, helper, run, unpack
 
 SAME_HEIGHT = 0.01
@@ -29,7 +28,7 @@ class _Climb(NamedTuple):
     density: Ints
     trial: Floats  # the density's point
     trial_gradient: Floats
-    modes: Ints
+    frozen: Ints  # the density with memberships held
     colours: Ints
     settings: Floats  # steps allowed (then steps left), tolerance, steps between measurements of curvature
     point: Floats
@@ -52,18 +51,16 @@ def _dot(a: Floats, b: Floats) -> float:
 
 @helper
 def _measure_curvature(c: _Climb) -> None:
-    mode, c.modes[0] = c.modes[0], FROZEN
     n_colours = 0
     for i in range(len(c.point)):
         n_colours = max(n_colours, c.colours[i] + 1)
     for colour in range(n_colours):
         for i in range(len(c.point)):
             c.trial[i] = c.point[i] + (_PROBE if c.colours[i] == colour else 0.0)
-        run(c.density)
+        run(c.frozen)
         for i in range(len(c.point)):
             if c.colours[i] == colour:
                 c.curvature[i] = abs(c.gradient[i] - c.trial_gradient[i]) / _PROBE
-    c.modes[0] = mode
 
 
 @helper
@@ -156,7 +153,7 @@ class Climber:
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator, model = evaluator, evaluator.density.model
         self._state = _Climb(
-            evaluator.call.handle, evaluator.controls.point, evaluator.gradient, evaluator.controls.modes,
+            evaluator.call.handle, evaluator.controls.point, evaluator.gradient, evaluator.frozen_call.handle,
             model.colours, np.zeros(3), *np.zeros((4, model.size)), *np.zeros((2, _MEMORY, model.size)),
             *np.zeros((2, _MEMORY)),
         )  # fmt: skip
@@ -183,10 +180,8 @@ class Climber:
 
     def m_step(self, membership: np.ndarray, start: np.ndarray, steps: int = 12, tolerance: float = 0.1) -> Mode:
         """The parameters that best explain rows with these memberships."""
-        self.evaluator.freeze(membership)
-        mode = self.climb(start, steps, tolerance, remeasure=2)
-        self.evaluator.thaw()
-        return mode
+        with self.evaluator.frozen(membership):
+            return self.climb(start, steps, tolerance, remeasure=2 if steps < 20 else 8)
 
     def curvature(self, point: np.ndarray) -> np.ndarray:
         """Along each coordinate, with memberships held at their values at `point`."""

@@ -19,7 +19,7 @@ from mixtab.posterior.posterior import Posterior
 from mixtab.progress import Progress
 from mixtab.threads import one_blas_thread
 
-_RERUN_STREAM = 8
+_RERUN_STREAM = 20
 _maxima: WeakKeyDictionary[Draws, Draws] = WeakKeyDictionary()
 
 

@@ -12,7 +12,7 @@ from mixtab.inference.whitening import Whitening
 from mixtab.posterior.convergence import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, measure_mixing
 from mixtab.posterior.draws import Draws, evenly
 from mixtab.posterior.history import History, NutsRun, Purpose
-from mixtab.posterior.membership import find_spares, mean_membership, mean_shares
+from mixtab.posterior.membership import find_redundant, mean_membership, mean_shares
 from mixtab.posterior.quantities import quantities, side_by_side
 from mixtab.posterior.relabel import order_by_share, relabel
 from mixtab.progress import Progress
@@ -147,7 +147,7 @@ def _has_redundant_clusters(job: Job, result: Draws) -> bool:
     table = job.density.table.sample(_ROWS_TO_JUDGE, job.rng)
     shares = mean_shares(model, table, model.constrain(points, shares_only=True))
     return bool(
-        find_spares(
+        find_redundant(
             model, job.data.n_observations, shares, mean_membership(model, table, points, job.cores), table.unit_weights
         )
     )

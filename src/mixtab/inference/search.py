@@ -16,7 +16,7 @@ from mixtab.engine.density import Density
 from mixtab.errors import DataError
 from mixtab.inference.climb import SAME_HEIGHT, Climber, Mode
 from mixtab.inference.job import Job
-from mixtab.inference.spurious import discount_spurious
+from mixtab.inference.spurious import SpuriousGains
 from mixtab.inference.starts import Start, Starts, has_dependence
 from mixtab.posterior.history import SearchRun
 from mixtab.threads import thread_map
@@ -68,6 +68,7 @@ class Search:
         self._rng, self._local = np.random.default_rng(job.search_seed), threading.local()
         self._dependent, self._origin = has_dependence(job.model), np.zeros(job.model.size)
         self._climbs = self._starts = 0
+        self._gains: dict[Density, SpuriousGains] = {}
         self._starts_at_best, self._spurious = 1, (0.0, "")
 
     def run(self, known: Sequence[np.ndarray] = ()) -> tuple[list[Mode], SearchRun]:
@@ -135,7 +136,7 @@ class Search:
 
     def _changes(self, density: Density, starts: Starts, mode: Mode) -> list[Start]:
         log_likelihood, membership = self._climber(density).evaluator.predict(mode.point)
-        weighted = membership * density.table.weights[:, None]
+        weighted = membership * density.table.unit_weights[:, None]
         # A cluster is cheap to dissolve if it is small, or if its rows have another to go to.
         cost = (weighted * -np.log(np.maximum(1 - membership, 1e-8))).sum(0)
         pairs = np.array(list(permutations(range(self._k), 2)))
@@ -178,6 +179,12 @@ class Search:
         # The prior keeps the first steps off the boundaries, from which there is no way back.
         return climber.climb(point, _SHORT_RUN, 1e-3, max(self._prior_weight, 0.1))
 
+    def refit(self, point: np.ndarray) -> Mode:
+        """The mode near the estimate from a like table. Its memberships give a second start, off any limits."""
+        density = self._job.density
+        membership = self._climber(density).evaluator.predict(point)[1]
+        return max(self.finish(density, [point, *self.points_from([membership])]), key=lambda mode: mode.merit)
+
     def points_from(self, memberships: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Parameters that suit each of these memberships of the job's rows."""
         if memberships:
@@ -198,7 +205,9 @@ class Search:
             return climber.summit(point, self._prior_weight)
 
         modes = thread_map(to_the_top, points, self._job.cores // cores)
-        return discount_spurious(self._climber(density, cores).evaluator, modes) if modes else []
+        if modes and density not in self._gains:
+            self._gains[density] = SpuriousGains(density)
+        return self._gains[density].discount(self._climber(density, cores).evaluator, modes) if modes else []
 
     def _climber(self, density: Density, cores: int = 1) -> Climber:
         if getattr(self._local, "key", None) != (density, cores):

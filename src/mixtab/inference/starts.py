@@ -5,6 +5,7 @@ from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 
 from mixtab.data.embedding import embed, measurements
@@ -20,7 +21,7 @@ class Starts:
     """Every start is a (row, cluster) array, in which rows with known labels keep them."""
 
     def __init__(self, model: Model, table: Table) -> None:
-        self._points, self._weights, self._k = embed(model.encoding, table), table.weights, model.k
+        self._points, self._weights, self._k = _by_unit(embed(model.encoding, table), table), table.weights, model.k
         self._norms = np.einsum("ij,ij->i", self._points, self._points)
         self._labelled = np.flatnonzero(~np.isnan(table.labels))
         self._labels = table.labels[self._labelled].astype(int)
@@ -29,7 +30,7 @@ class Starts:
         # Where a model allows for correlation, the widest direction is often one that all clusters share.
         self._hidden: list[Projection] = []
         if has_dependence(model) and (numbers := measurements(model.encoding, table)).shape[1] > 1:
-            self._numbers = numbers
+            self._numbers = numbers = _by_unit(numbers, table)
             self._hidden = [partial(directions.least_normal, numbers), partial(directions.component, numbers)]
 
     def fresh(self, count: int) -> list[Start]:
@@ -112,6 +113,13 @@ class Starts:
     def _keeping_labels(self, membership: np.ndarray) -> np.ndarray:
         membership[self._labelled] = np.eye(self._k)[self._labels]
         return membership
+
+
+def _by_unit(points: np.ndarray, table: Table) -> np.ndarray:
+    """Every row at the mean of its unit, so that a start never divides one."""
+    if table.units is None:
+        return points
+    return pd.DataFrame(points).groupby(table.unit_of_row).transform("mean").to_numpy(np.float32)
 
 
 def _without(membership: np.ndarray, cluster: int) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixtab.engine.density import Evaluator
-from mixtab.engine.kernel import FROZEN
 from mixtab.inference.climb import Climber
 from mixtab.inference.job import Job
 from mixtab.native.routines import Call, Floats, Floats2, Ints, Routine, helper, run, unpack
@@ -99,11 +98,10 @@ def _skews(evaluator: Evaluator, point: np.ndarray, scale: np.ndarray) -> np.nda
     """A third of each coordinate's third derivative, with memberships held: the bend that cancels it."""
     colours, third = evaluator.density.model.colours, np.zeros_like(point)
     at_centre = evaluator(point)[1]
-    evaluator.controls.modes[0] = FROZEN
-    for colour in np.unique(colours):
-        step = scale * (colours == colour)
-        third += step * (evaluator(point + step)[1] + evaluator(point - step)[1] - 2 * at_centre)
-    evaluator.thaw()
+    with evaluator.frozen():
+        for colour in np.unique(colours):
+            step = scale * (colours == colour)
+            third += step * (evaluator(point + step)[1] + evaluator(point - step)[1] - 2 * at_centre)
     skews = np.clip(np.nan_to_num(third) / 3, -_MOST_SKEW, _MOST_SKEW)
     return np.where(np.abs(skews) > _WORTH_BENDING, skews, 0.0)
 

@@ -29,7 +29,8 @@ def _contrasts(fit: FitResult, levels: bool) -> pd.DataFrame:
         posterior = replace(posterior, draws=replace(posterior.draws, points=draws[:, ::step]))
     columns = {column.name: column for column in posterior.model.encoding.columns}
     points = {} if levels else points_by_item(columns.values())
-    found = profile_table(posterior, fit.clusters, 0.9, points).drop(columns="cluster")
+    prob = None if fit.method == "em" else 0.9  # a display does not wait for standard errors
+    found = profile_table(posterior, fit.clusters, prob, points).drop(columns="cluster")
     spreads = [_spreads(c, table.values[name], table.weights, points.get(name)) for name, c in columns.items()]
     found["spread"] = np.concatenate(spreads).repeat(fit.k)
     found["position"] = np.arange(len(found)) % fit.k

@@ -8,7 +8,6 @@ import xarray as xr
 from arviz_stats.utils import ELPDData, ELPDDataLOO
 
 from mixtab.data.dataset import Dataset
-from mixtab.data.table import Table
 from mixtab.engine.density import predict
 from mixtab.engine.shard import Prediction
 from mixtab.model.model import Model
@@ -31,10 +30,14 @@ class Pointwise:
 
     elpd: np.ndarray
     penalty: np.ndarray
-    weights: np.ndarray
+    data: Dataset
     n_draws: int
     pareto_k: np.ndarray | None = None  # LOO has it
     corrected: bool = False
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.data.distinct.unit_weights * self.data.informative
 
     @property
     def total(self) -> float:
@@ -62,11 +65,14 @@ class Pointwise:
         row stands out so far, it changes nothing.
         """
         terms = self.elpd - other.elpd
-        terms = _winsorised(terms, self.weights) if robust else terms
+        terms = _winsorised(terms, self.data.independent_rows) if robust else terms
         return float(self.weights @ terms), self._error_of(terms)
 
     def _error_of(self, terms: np.ndarray) -> float:
-        return float(np.sqrt(self.weights @ (terms - np.average(terms, weights=self.weights)) ** 2))
+        centred = (terms - np.average(terms, weights=self.weights)) * (self.weights > 0)
+        if self.data.sampling.is_simple:
+            return float(np.sqrt(self.weights @ centred**2))
+        return float(np.sqrt(self.data.sampling.covariance(lambda rows: centred[self.data.places[rows], None]).item()))
 
     def for_arviz(self, data: Dataset) -> ELPDData:
         def by_row(values: np.ndarray, name: str) -> xr.DataArray:
@@ -77,10 +83,10 @@ class Pointwise:
             "se": self.standard_error(),
             "p": self.effective_parameters,
             "n_samples": self.n_draws,
-            "n_data_points": round(data.row_weights.sum()),
+            "n_data_points": round(data.n_observations),
             "scale": "log",
             "good_k": self.good_k,
-            "elpd_i": by_row(self.elpd[data.places] * data.row_weights, "elpd_i"),
+            "elpd_i": by_row(self.elpd[data.places] * data.row_weights * data.distinct.starts_unit[data.places], "elpd_i"),
         }
         if self.pareto_k is None:
             return ELPDDataWAIC(**common, warning=bool(self.weights @ (self.penalty > _UNRELIABLE_PENALTY)))
@@ -105,8 +111,7 @@ def log_mean_exp(values: np.ndarray, axis: int = 0) -> np.ndarray:
 
 def pointwise(
     model: Model,
-    table: Table,
-    weights: np.ndarray,
+    data: Dataset,
     points: np.ndarray,
     correction: np.ndarray | None,
     with_loo: bool,
@@ -114,23 +119,30 @@ def pointwise(
     efficiency: float = 1.0,
 ) -> list[Pointwise]:
     """WAIC, and LOO if asked. `correction` is log p - log q for draws from an approximation."""
+    # Leaving a row out takes one of its count from the posterior, but the whole of its sampling weight.
+    left_out = np.ones(len(data.distinct))
+    if data.weights_are == "sampling":
+        left_out = np.bincount(data.places, data.row_weights**2) / np.maximum(data.distinct.weights, 1e-300)
 
-    def terms(log_likelihood: np.ndarray) -> np.ndarray:
-        found = [log_mean_exp(log_likelihood, 1), log_likelihood.var(1, ddof=min(len(points) - 1, 1))]
+    def terms(log_likelihood: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        found = [log_mean_exp(log_likelihood, 1), weights * log_likelihood.var(1, ddof=min(len(points) - 1, 1))]
         if with_loo:
-            log_weights = -log_likelihood if correction is None else correction - log_likelihood
+            log_weights = -weights[:, None] * log_likelihood
+            if correction is not None:
+                log_weights += correction
             pareto_k = smooth_log_weights(log_weights, efficiency)
             found += [log_mean_exp(log_weights + log_likelihood, 1) - log_mean_exp(log_weights, 1), pareto_k]
         return np.array(found)
 
-    def keep(prediction: Prediction, _: slice) -> np.ndarray:
+    def keep(prediction: Prediction, rows: slice) -> np.ndarray:
         by_row, step = prediction.log_likelihood.T, max(_IN_CACHE // len(points), 1)
-        return np.hstack([terms(by_row[start : start + step].copy()) for start in range(0, len(by_row), step)])
+        parts = (slice(start, start + step) for start in range(0, len(by_row), step))
+        return np.hstack([terms(by_row[part].copy(), left_out[rows][part]) for part in parts])
 
-    density, variance, *loo = np.hstack(predict(model, table, points, keep, cores))
-    found = [Pointwise(density - variance, variance, weights, len(points))]
+    density, variance, *loo = np.hstack(predict(model, data.distinct, points, keep, cores))
+    found = [Pointwise(density - variance, variance, data, len(points))]
     if with_loo:
-        found.append(Pointwise(loo[0], density - loo[0], weights, len(points), loo[1], correction is not None))
+        found.append(Pointwise(loo[0], density - loo[0], data, len(points), loo[1], correction is not None))
     return found
 
 
@@ -143,4 +155,6 @@ def likelihood_criteria(log_likelihood: float, n_parameters: int, n_rows: float,
         "bic": bic,
         "sabic": deviance + n_parameters * np.log((n_rows + 2) / 24),
         "icl": bic + 2 * entropy,
+        "caic": bic + n_parameters,
+        "awe": deviance + 2 * entropy + 2 * n_parameters * (np.log(n_rows) + 1.5),
     }

@@ -16,6 +16,7 @@ from scipy.special import betaincinv
 from mixtab.data.encoding import describe_source
 from mixtab.data.frames import locate_columns
 from mixtab.data.sources import Source, wholly_missing
+from mixtab.data.survey import Sampling, SurveyDesign
 from mixtab.data.table import Table
 from mixtab.data.weights import WeightsAre, read_weights, scale_weights
 from mixtab.engine.density import predict
@@ -67,11 +68,11 @@ def describe(
     used = [source.name for source in (*sources, encoding.labels) if source]
     used += [str(series.name) for series in locate_columns(frame, used, allow_absent=True).values()]
     outcomes = [
-        replace(outcome, in_model=outcome.source.name in used or _is_a_copy(outcome.values, table))
+        replace(outcome, in_model=outcome.source.name in used or is_a_copy(outcome.values, table))
         for outcome in read_outcomes(frame, columns)
     ]
     with one_blas_thread():
-        return _corrected_means(posterior, table, outcomes, names, prob)
+        return _corrected_means(posterior, table, sampling_of(posterior, frame, table), outcomes, names, prob)
 
 
 def read_outcomes(frame: pd.DataFrame, columns: Iterable[str]) -> list[Outcome]:
@@ -103,7 +104,25 @@ def rows_with_outcomes(
             table,
             weights=scale_weights(read_weights(encoding.weights, found[encoding.weights.name]), encoding.weights_are),
         )
+    elif encoding.weights and _are_the_fitted_rows(posterior, table):
+        table = replace(table, weights=posterior.data.row_weights)
     return frame, table
+
+
+def sampling_of(posterior: Posterior, frame: pd.DataFrame, table: Table) -> Sampling:
+    """How the rows that `rows_with_outcomes` returned were sampled."""
+    data = posterior.data
+    if (design := data.design) and not _are_the_fitted_rows(posterior, table):
+        design = SurveyDesign.read(frame, design.strata_column, design.psu_column, table)
+    return Sampling.of(table, data.weights_are, design)
+
+
+def _are_the_fitted_rows(posterior: Posterior, table: Table) -> bool:
+    data = posterior.data
+    return len(table) == len(data.places) and all(
+        np.array_equal(values, data.distinct.values[name][data.places], equal_nan=True)
+        for name, values in table.values.items()
+    )
 
 
 def _in_fitted_order(frame: pd.DataFrame, fitted: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
@@ -126,24 +145,31 @@ def _in_fitted_order(frame: pd.DataFrame, fitted: pd.DataFrame, columns: Iterabl
     )
 
 
-def _is_a_copy(values: np.ndarray, table: Table) -> bool:
+def is_a_copy(values: np.ndarray, table: Table) -> bool:
     """Whether these are a clustered column's values under another name."""
     cells = (cell for array in table.values.values() for cell in array.reshape(len(table), -1).T)
     return any(np.array_equal(cell, values, equal_nan=True) for cell in cells)
 
 
 def _corrected_means(
-    posterior: Posterior, table: Table, outcomes: list[Outcome], names: pd.Index, prob: float
+    posterior: Posterior, table: Table, sampling: Sampling, outcomes: list[Outcome], names: pd.Index, prob: float
 ) -> pd.DataFrame:
-    count, flat = int(np.clip(_ROW_RESAMPLES // len(table), *_RESAMPLES)), posterior.draws.flat
-    points = flat[np.arange(count) * len(flat) // count]
+    count = int(np.clip(_ROW_RESAMPLES // len(table), *_RESAMPLES))
+    flat, is_estimate = posterior.uncertain_points(count), posterior.draws.method == "em"
+    points = np.vstack([posterior.draws.flat[:1], flat[np.arange(count) * len(flat) // count]])
+    together = None  # the resampled weights, where a survey's design ties rows together
+    if sampling.strata is not None:
+        together = np.array([sampling.resampled_weights(rng) for rng in posterior.rng(3).spawn(count)], np.float32)
 
     def sums(prediction: Prediction, rows: slice) -> list[tuple[np.ndarray, np.ndarray]]:
         """Both sides of the equations: first for the estimate, then for each resample."""
-        mean, weights = prediction.membership.mean(0), table.weights[rows]
+        membership, weights = prediction.membership, table.weights[rows]
+        membership[0] = mean = membership[0] if is_estimate else membership[1:].mean(0)
         rng = np.random.default_rng([posterior.seed, 3, rows.start])
-        resampled = _resampled_weights(table.take(rows), posterior.data.weights_are, count, rng)
-        weights, membership = np.vstack([weights, resampled]), np.concatenate([mean[None], prediction.membership])
+        if together is None:
+            weights = np.vstack([weights, _resampled_weights(table.take(rows), posterior.data.weights_are, count, rng)])
+        else:
+            weights = np.vstack([weights, together[:, rows]])
         instruments, found = weights[:, None, :] * mean.T.copy(), []  # resample, cluster, row
         for outcome in outcomes:
             seen, features = outcome.features(rows)

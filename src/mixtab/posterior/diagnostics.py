@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from mixtab.posterior.convergence import MAX_DIVERGENT, MAX_RHAT, MIN_ESS
 from mixtab.posterior.history import AdviRun, History
@@ -16,6 +17,7 @@ MAX_PARETO_K = 0.7
 _HOPELESS_PARETO_K = 1.0  # beyond this the importance ratios have no mean
 _MISPLACED = 0.01  # the share of rows that leaving out a rival mode may be expected to misplace
 _OFTEN = 0.01  # of the draws
+_CELLS_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Diagnostics:
     starts_at_best: int | None = None
     min_tail_ess: float = np.nan
     identified: bool = True
+    wild: tuple[tuple[str, Any, float], ...] = ()  # the column, row and value of each cell that was set aside
     caveats: tuple[str, ...] = ()  # what the verdict adds to its figures
     history: History = field(default_factory=History)  # every run, including those that were replaced
 
@@ -60,13 +63,15 @@ class _Finding(NamedTuple):
     caveat: str = ""
 
 
-def diagnose(posterior: Posterior, names: Sequence) -> Diagnostics:
-    draws, spares = posterior.draws, posterior.spares
+def diagnose(posterior: Posterior, names: Sequence, index: pd.Index | None = None) -> Diagnostics:
+    """`names` are the clusters', and `index` labels the user's rows."""
+    draws, redundant = posterior.draws, posterior.redundant
     search, advi = draws.history.search, draws.history.advi
     max_rhat, min_ess, min_tail_ess = posterior.mixing.extremes if draws.method == "nuts" else (np.nan,) * 3
     divergences = int(draws.statistics.get("diverging", np.zeros(1)).sum())
-    empty, twins = tuple(names[c] for c in spares.empty), tuple((names[a], names[b]) for a, b in spares.twins)
+    empty, twins = tuple(names[c] for c in redundant.empty), tuple((names[a], names[b]) for a, b in redundant.twins)
     free = undetermined(posterior.model, posterior.data.table)
+    wild = tuple(_wild_cells(posterior, index))
     findings = [
         *([_not_identified(posterior, free)] if free else ()),
         *(_Finding(f"Cluster {name!r} is empty: no row clearly belongs to it. Use a smaller k.") for name in empty),
@@ -79,6 +84,7 @@ def diagnose(posterior: Posterior, names: Sequence) -> Diagnostics:
         *(() if free else _modes(draws.history, draws.method)),
         *_separation(posterior, names),
         *_floors(posterior),
+        *([_about_wild(wild)] if wild else ()),
     ]
     return Diagnostics(
         method=draws.method,
@@ -95,6 +101,7 @@ def diagnose(posterior: Posterior, names: Sequence) -> Diagnostics:
         starts=search.starts if search else None,
         starts_at_best=search.starts_at_best if search else None,
         identified=not free,
+        wild=wild,
         caveats=tuple(dict.fromkeys(finding.caveat for finding in findings if finding.caveat)),
         history=draws.history,
     )
@@ -113,7 +120,7 @@ def _not_identified(posterior: Posterior, free: int) -> _Finding:
 
 def _sampling(posterior: Posterior, divergences: int) -> Iterator[_Finding]:
     (rhat, bulk, tail), history = posterior.mixing.extremes, posterior.draws.history
-    mend = "Use a smaller k." if posterior.spares else "Take more draws, or try a smaller k."
+    mend = "Use a smaller k." if posterior.redundant else "Take more draws, or try a smaller k."
     if not rhat <= MAX_RHAT:
         owners = [q.name for q in posterior.quantities for _ in range(q.values[0].size)]
         worst = owners[int(np.nan_to_num(posterior.mixing.rhat).argmax())]
@@ -215,6 +222,22 @@ def _separation(posterior: Posterior, names: Sequence) -> Iterator[_Finding]:
             is_em,
             f"{covariate!r} separates clusters perfectly",
         )
+
+
+def _wild_cells(posterior: Posterior, index: pd.Index | None) -> Iterator[tuple[str, Any, float]]:
+    for column, distinct in posterior.data.distinct.wild.items():
+        positions = np.flatnonzero(~np.isnan(values := distinct[posterior.data.places]))
+        labels = positions if index is None else index[positions]
+        yield from ((column, *cell) for cell in zip(labels.tolist(), values[positions].tolist(), strict=True))
+
+
+def _about_wild(wild: tuple[tuple[str, Any, float], ...]) -> _Finding:
+    named = "; ".join(f"{column!r} is {value:.10g} in row {row!r}" for column, row, value in wild[:_CELLS_NAMED])
+    more = f"; and diagnostics.wild has {len(wild) - _CELLS_NAMED:,} more" * (len(wild) > _CELLS_NAMED)
+    subject = "That cell lies" if len(wild) == 1 else "Those cells lie"
+    return _Finding(
+        f"{named}{more}. {subject} far beyond all other values, and had no say in the clusters. Correct any error."
+    )
 
 
 def _floors(posterior: Posterior) -> Iterator[_Finding]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from mixtab.data.table import Table, is_missing
 from mixtab.engine.density import predict
-from mixtab.families.supports import SUPPORTS
 from mixtab.model.model import Model
 
 _MOST_PARAMETERS = 1_000  # the rank test costs their cube
@@ -38,12 +37,13 @@ def _is_rich_enough(model: Model, table: Table) -> bool:
     The second is Kruskal's condition (Allman, Matias and Rhodes, 2009).
     """
     groups, patterns = [1, 1, 1], 1.0
-    for column in model.encoding.columns:
+    repeats = min(len(table) // len(table.first_rows), 20)  # a unit's rows count as further columns
+    for column in model.encoding.columns * repeats:
         if all(v.parameter.clusters == "shared" for v in model.by_column[column.name].values()):
             continue
         values = table.values[column.name][:2_000]
         count = max(len(np.unique(np.nan_to_num(values[~is_missing(values)]), axis=0)), 1)
-        kind = SUPPORTS[column.family.support].kind
+        kind = column.family.kind
         if count > 4 * model.k and (kind == "continuous" or (kind == "count" and not column.family.is_vector)):
             return True
         groups[int(np.argmin(groups))] *= count
@@ -55,10 +55,10 @@ def _is_rich_enough(model: Model, table: Table) -> bool:
 
 def _possible_rows(table: Table, count: int, rng: np.random.Generator) -> Table:
     """Rows that combine each column's values at random, and have the table's patterns of missing cells."""
-    rows, values = table.take(rng.integers(len(table), size=count)), {}
+    rows, values = table.take_units(rng.integers(len(table.first_rows), size=count)), {}
     for name, array in table.values.items():
         seen = array[~is_missing(array)]
         distinct = seen[np.unique(np.nan_to_num(seen, nan=np.inf), axis=0, return_index=True)[1]]
-        values[name] = distinct[rng.integers(len(distinct), size=count)]
+        values[name] = distinct[rng.integers(len(distinct), size=len(rows))]
         values[name][is_missing(rows.values[name])] = np.nan
     return replace(rows, values=values).collapse()[0]

@@ -37,7 +37,7 @@ def mean_shares(model: Model, fitted: Table, values: dict[str, np.ndarray]) -> n
 
 
 @dataclass(frozen=True)
-class Spares:
+class RedundantClusters:
     empty: tuple[int, ...]
     twins: tuple[tuple[int, int], ...]
 
@@ -45,7 +45,7 @@ class Spares:
         return bool(self.empty or self.twins)
 
 
-def find_spares(model: Model, n_rows: float, shares: np.ndarray, membership: np.ndarray, weights: np.ndarray) -> Spares:
+def find_redundant(model: Model, n_rows: float, shares: np.ndarray, membership: np.ndarray, weights: np.ndarray) -> RedundantClusters:
     """Twins draw on the same rows. An empty cluster is the best for no row, or unsurely for what may be very few.
 
     `shares` are by draw. An empty cluster drifts from one chance clump of rows to another, so its mean size can be
@@ -65,10 +65,14 @@ def find_spares(model: Model, n_rows: float, shares: np.ndarray, membership: np.
         if not (tiny[a] or tiny[b]) and np.minimum(spread[a], spread[b]).sum() > _TWIN_OVERLAP
     )
     unused = tiny | drifting | (np.bincount(assigned, minlength=k) == 0)
-    return Spares(tuple(c for c in range(n_known, k) if unused[c] and not any(c in pair for pair in twins)), twins)
+    return RedundantClusters(tuple(c for c in range(n_known, k) if unused[c] and not any(c in pair for pair in twins)), twins)
+
+
+def best_match(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each cluster of one set of memberships, its counterpart in another."""
+    return linear_sum_assignment((first * weights[:, None]).T @ second, maximize=True)[1]
 
 
 def disagreement(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> float:
     """The share of rows that two sets of memberships place differently, once their clusters are matched."""
-    order = linear_sum_assignment((first * weights[:, None]).T @ second, maximize=True)[1]
-    return float(np.average(np.abs(first - second[:, order]).sum(1) / 2, weights=weights))
+    return float(np.average(np.abs(first - second[:, best_match(first, second, weights)]).sum(1) / 2, weights=weights))

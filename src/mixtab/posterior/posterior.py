@@ -12,9 +12,11 @@ from mixtab.engine.shard import Prediction
 from mixtab.model.model import Model
 from mixtab.posterior.convergence import Mixing, measure_mixing, relative_efficiency
 from mixtab.posterior.criteria import Pointwise, log_mean_exp, pointwise
-from mixtab.posterior.draws import Draws, draws_for_rows
-from mixtab.posterior.membership import Spares, find_spares, mean_membership
+from mixtab.posterior.draws import Draws, draws_for_rows, evenly
+from mixtab.posterior.membership import RedundantClusters, find_redundant, mean_membership
 from mixtab.posterior.quantities import Quantity, quantities, side_by_side
+from mixtab.posterior.uncertainty import Uncertainty, find_uncertainty
+from mixtab.threads import one_blas_thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,17 @@ class Posterior:
         found = self.draws.mixing or measure_mixing(side_by_side(self.quantities, len(self.draws.points)), self.cores)
         return found if self.draws.method == "nuts" else found._replace(rhat=np.full_like(found.rhat, np.nan))
 
+    @cached_property
+    def uncertainty(self) -> Uncertainty | None:
+        """Under EM or a survey's design, what intervals come from in place of the draws."""
+        with one_blas_thread():
+            return find_uncertainty(self.model, self.data, self.draws, self.cores)
+
+    def uncertain_points(self, count: int) -> np.ndarray:
+        """Up to `count` parameter vectors that vary as much as the fit is uncertain, whatever its method."""
+        points = self.uncertainty.points if self.uncertainty else self.draws.flat
+        return points[evenly(len(points), count)]
+
     def points_for(self, table: Table) -> np.ndarray:
         return self.draws.flat[draws_for_rows(len(self.draws.flat), len(table))]
 
@@ -73,8 +86,8 @@ class Posterior:
         return self.data.distinct.unit_weights * self.data.informative
 
     @cached_property
-    def spares(self) -> Spares:
-        return find_spares(
+    def redundant(self) -> RedundantClusters:
+        return find_redundant(
             self.model, self.data.n_observations, self.quantities[0].values, self.membership, self.counted_weights
         )
 
@@ -95,4 +108,4 @@ class Posterior:
             efficiency = relative_efficiency(side_by_side(self.quantities, len(self.draws.points)), self.cores)
             efficiency = min(efficiency * len(self.draws.flat) / len(used), max(efficiency, 1))  # thinning raises it
         points = self.draws.flat[used]
-        return pointwise(self.model, table, self.counted_weights, points, correction, with_loo, self.cores, efficiency)
+        return pointwise(self.model, self.data, points, correction, with_loo, self.cores, efficiency)

@@ -8,7 +8,7 @@ import numpy as np
 from mixtab.model.membership import COEFFICIENT
 from mixtab.posterior.posterior import Posterior
 
-_UNBOUNDED = 10.0  # log odds for a level or a standard deviation; EM drifts far past this where there is no maximum
+UNBOUNDED = 10.0  # log odds for a level or a standard deviation; EM drifts far past this where there is no maximum
 _LARGE = 3.0  # the same under a prior, which stops the drift
 
 
@@ -25,6 +25,6 @@ def separating_terms(posterior: Posterior) -> Iterator[tuple[str, int, int]]:
             low, high = sorted(pair, key=lambda cluster: slopes[term, cluster])
             gap = slopes[term, high] - slopes[term, low]
             apart = design[assigned == low, term].max() <= design[assigned == high, term].min()
-            if name not in found and (gap > _UNBOUNDED if posterior.draws.method == "em" else gap > _LARGE and apart):
+            if name not in found and (gap > UNBOUNDED if posterior.draws.method == "em" else gap > _LARGE and apart):
                 found.add(name)
                 yield name, *pair

@@ -1,6 +1,6 @@
 """Tidy tables of the parameters and of the clusters' profiles."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,24 +9,43 @@ import pandas as pd
 from mixtab.errors import SchemaError
 from mixtab.model.expectation import expected_values
 from mixtab.model.membership import BASELINE, COEFFICIENT
+from mixtab.model.variables import Values
 from mixtab.posterior.draws import evenly
 from mixtab.posterior.posterior import Posterior
-from mixtab.posterior.quantities import side_by_side
+from mixtab.posterior.quantities import quantities, side_by_side
 
 _PROFILE_DRAWS = 4_000
+_EVERY_DRAW = 10**9
+
+
+def require_probability(prob: float) -> None:
+    if not 0 < prob < 1:
+        raise SchemaError(f"prob={prob!r} must lie between 0 and 1, such as 0.9.")
 
 
 def interval(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:
     """The equal-tailed interval along the first axis; NaN for a point estimate."""
-    if not 0 < prob < 1:
-        raise SchemaError(f"prob={prob!r} must lie between 0 and 1, such as 0.9.")
+    require_probability(prob)
     ends = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0) * (1 if len(draws) > 1 else np.nan)
     return {"lower": ends[0], "upper": ends[1]}
 
 
-def _moments(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:
-    sd = draws.std(0, ddof=1) if len(draws) > 1 else np.full(draws.shape[1:], np.nan)
-    return {"mean": draws.mean(0), "sd": sd, **interval(draws, prob)}
+def _moments(
+    posterior: Posterior, statistic: Callable[[Values], np.ndarray], prob: float | None, most: int = _EVERY_DRAW
+) -> dict[str, np.ndarray]:
+    """Of a (draw, entry) function of the parameters, at up to `most` draws. Without `prob`, all but the mean are NaN."""
+    used = evenly(len(posterior.draws.flat), most)
+    draws = statistic({name: array[used] for name, array in posterior.values.items()})
+    mean = draws.mean(0)
+    if prob is None:
+        return {"mean": mean} | dict.fromkeys(["sd", "lower", "upper"], np.full_like(mean, np.nan))
+    if uncertainty := posterior.uncertainty:
+        values = posterior.model.constrain(np.vstack([uncertainty.steps, posterior.uncertain_points(most)]))
+        at_steps, draws = np.split(statistic(values), [len(uncertainty.steps)])
+        sd = uncertainty.sd(at_steps, draws)
+    else:
+        sd = draws.std(0, ddof=1) if len(draws) > 1 else np.full_like(mean, np.nan)
+    return {"mean": mean, "sd": sd, **interval(draws, prob)}
 
 
 def summary(posterior: Posterior, names: pd.Index, prob: float) -> pd.DataFrame:
@@ -38,29 +57,35 @@ def summary(posterior: Posterior, names: pd.Index, prob: float) -> pd.DataFrame:
             level = q.levels[next(iter(at.values()), 0)] if q.levels else ""
             labels.append((q.column, q.parameter, level, cluster))
     rhat, ess, _ = posterior.mixing
-    figures = _moments(side_by_side(posterior.quantities, 1)[0], prob) | {"ess_bulk": ess, "r_hat": rhat}
+
+    def scalars(values: Values) -> np.ndarray:
+        return side_by_side(quantities(posterior.model, posterior.data.table, dict(values)), 1)[0]
+
+    figures = _moments(posterior, scalars, prob) | {"ess_bulk": ess, "r_hat": rhat}
     table = pd.DataFrame(labels, columns=["column", "parameter", "level", "cluster"]).assign(**figures)
     working = (table["column"] == "") & table["parameter"].isin([COEFFICIENT, BASELINE])
     return table[~working].reset_index(drop=True)
 
 
-def profile_table(posterior: Posterior, names: pd.Index, prob: float, points: Mapping[str, np.ndarray]) -> pd.DataFrame:
+def profile_table(posterior: Posterior, names: pd.Index, prob: float | None, points: Mapping[str, np.ndarray]) -> pd.DataFrame:
     """One row for each column, level and cluster. A column that has `points` for its levels gets their mean instead."""
     model, table = posterior.model, posterior.data.table
-    used = evenly(len(posterior.draws.flat), _PROFILE_DRAWS // (8 if model.has_dependence else 1))
-    values = {name: array[used] for name, array in posterior.values.items()}
-    found = expected_values(model, values, table, posterior.rng(8))
-    labels, expected, overall = [], [], []
+
+    def expected(values: Values) -> np.ndarray:
+        found = expected_values(model, values, table, posterior.rng(8))
+        shaped = (each.reshape(len(each), model.k, -1) for each in found.values())
+        scored = (each @ points[name][:, None] if name in points else each for name, each in zip(found, shaped, strict=True))
+        return np.hstack([each.mT.reshape(len(each), -1) for each in scored])
+
+    labels, overall = [], []
     for column in model.encoding.columns:
-        by_cluster = found[column.name].reshape(len(used), model.k, -1)
         in_all, levels = _overall(column, table.values[column.name], table.weights), column.feature_names
         if (worth := points.get(column.name)) is not None:
-            by_cluster, in_all, levels = by_cluster @ worth[:, None], in_all @ worth[:, None], ()
-        expected.append(by_cluster.mT.reshape(len(used), -1))
+            in_all, levels = in_all @ worth[:, None], ()
         overall.append(in_all.repeat(model.k))
         labels += [(column.name, level, name) for level in levels or [""] for name in names]
-    figures = _moments(np.hstack(expected), prob) | {"overall": np.concatenate(overall)}
-    return pd.DataFrame(labels, columns=["column", "level", "cluster"]).assign(**figures)
+    figures = _moments(posterior, expected, prob, _PROFILE_DRAWS // (8 if model.has_dependence else 1))
+    return pd.DataFrame(labels, columns=["column", "level", "cluster"]).assign(**figures, overall=np.concatenate(overall))
 
 
 def _overall(column: Any, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -78,13 +103,20 @@ def coefficients(posterior: Posterior, names: pd.Index, reference: int, prob: fl
     """Log odds of each cluster against the reference, in the covariates' own units."""
     model = posterior.model
     centres, units = np.concatenate([c.centres for c in model.covariates]), model.covariate_scales
-    slopes = posterior.values[COEFFICIENT] / units[:, None]
-    intercept = np.log(posterior.values[BASELINE]) - centres @ slopes
-    draws = np.concatenate([intercept[:, None], slopes], axis=1)
     others = [cluster for cluster in range(model.k) if cluster != reference]
-    draws = (draws[..., others] - draws[..., [reference]]).reshape(len(draws), -1)
-    labels = [(*term, names[cluster]) for term in [("intercept", ""), *model.encoding.terms] for cluster in others]
-    table = pd.DataFrame(labels, columns=["covariate", "level", "cluster"]).assign(**_moments(draws, prob))
+
+    def log_odds(values: Values) -> np.ndarray:
+        slopes = values[COEFFICIENT] / units[:, None]
+        draws = np.concatenate([(np.log(values[BASELINE]) - centres @ slopes)[:, None], slopes], axis=1)
+        return (draws[..., others] - draws[..., [reference]]).reshape(len(draws), -1)
+
+    return odds_table(model.encoding.terms, names[others], _moments(posterior, log_odds, prob))
+
+
+def odds_table(terms: Sequence[tuple[str, str]], clusters: pd.Index, figures: dict[str, np.ndarray]) -> pd.DataFrame:
+    """`figures` are of the log odds, by term (the intercept first) and then by cluster."""
+    labels = [(*term, cluster) for term in [("intercept", ""), *terms] for cluster in clusters]
+    table = pd.DataFrame(labels, columns=["covariate", "level", "cluster"]).assign(**figures)
     with np.errstate(over="ignore"):
         ends = {f"odds_ratio_{end}": np.exp(table[end]) for end in ("lower", "upper")}
         return table.assign(odds_ratio=np.exp(table["mean"]), **ends)

@@ -41,6 +41,7 @@ class FitResult:
     hues: Sequence[int] | None = None  # each cluster's place in the palette; by default its own position
     # Slow results without cluster names in them: "checks" and ArviZ's large groups. Renamed copies share them.
     computed: dict[str, Any] = field(default_factory=dict)
+    comparison: str = ""  # how its K was compared with others, if it is part of a sweep
 
     @cached_property
     def clusters(self) -> pd.Index:
@@ -100,7 +101,7 @@ class FitResult:
         return pd.Series(self.posterior.shares, self.clusters, name="share")
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
-        """Every parameter, in its column's own units. EM has no sd, interval or ESS."""
+        """Every parameter, in its column's own units. Under EM, `sd` is the standard error."""
         return tables.summary(self.posterior, self.clusters, prob)
 
     def profiles(self, *, tidy: bool = False, levels: bool = False, prob: float = 0.9) -> pd.DataFrame:
@@ -116,7 +117,7 @@ class FitResult:
             The probability that the intervals hold.
         """
         points = {} if levels else points_by_item(self.posterior.model.encoding.columns)
-        table = tables.profile_table(self.posterior, self.clusters, prob, points)
+        table = tables.profile_table(self.posterior, self.clusters, prob if tidy else None, points)
         if tidy:
             return table
         first = table.iloc[:: self.k].set_index(["column", "level"])
@@ -155,7 +156,7 @@ class FitResult:
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return diagnose(self.posterior, self.clusters.tolist())
+        return diagnose(self.posterior, self.clusters.tolist(), self.frame.index)
 
     def check(self) -> Checks:
         """Posterior predictive checks by column and by pair of columns."""

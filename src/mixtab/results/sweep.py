@@ -37,6 +37,11 @@ class SweepResult[F: FitResult]:
         self._table, self._reason = table, reason
         self.criterion, self.failures, self.chosen_k = criterion, dict(failures), chosen_k
         self.choice = choice or clusters.choose(table, self.posteriors, criterion)
+        compared = f"Models with K = {', '.join(map(str, self._fits))} were compared: {self.choice.rule}."
+        compared += " The table does not settle the number of clusters." * (not self.choice.settled)
+        compared += f" The analyst chose K={chosen_k}." * bool(chosen_k)
+        if len(fits) > 1:
+            self._fits = {k: replace(fit, comparison=compared) for k, fit in self._fits.items()}
 
     @property
     def table(self) -> pd.DataFrame:
