@@ -159,7 +159,9 @@ class Mixture:
         strata, psu = (None if name is None else as_names(name)[0] for name in (strata, psu))
         if weights and (strata or psu):
             if weights_are == "counts" and not psu:
-                raise SchemaError("With counts, strata= needs psu= too. A survey's weights take weights_are='sampling'.")
+                raise SchemaError(
+                    "With counts, strata= needs psu= too. A survey's weights take weights_are='sampling'."
+                )
             weights_are = weights_are or "sampling"
         roles = Roles(self.covariates, weights, labels, unit, weights_are, strata, psu)
         frame = as_frame(df).copy(deep=False)

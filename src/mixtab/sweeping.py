@@ -60,7 +60,9 @@ def sweep(
     if not mixtures:
         raise SchemaError("k is empty; give the numbers of clusters to try, as in k=range(1, 7).")
     largest = max(mixtures, key=lambda mixture: mixture.k)
-    frame, schema, first, data = largest.prepare(df, weights=weights, weights_are=weights_are, labels=labels, unit=unit, strata=strata, psu=psu)
+    frame, schema, first, data = largest.prepare(
+        df, weights=weights, weights_are=weights_are, labels=labels, unit=unit, strata=strata, psu=psu
+    )
     rows: dict[int, dict] = {each: {} for each in sorted(mixture.k for mixture in mixtures)}
 
     models, errors, posteriors = {}, dict[int, Exception](), {}

@@ -151,7 +151,7 @@ def test_em_says_what_needs_a_posterior(shop):
     found = fit(shop[1], shop[0], 4, method="em")
     assert 1 < found.diagnostics.starts_at_best <= found.diagnostics.starts
     assert found.aic == pytest.approx(-2 * found.score_samples().sum() + 2 * found.n_parameters)
-    assert found.summary()[["sd", "lower", "r_hat"]].isna().all(axis=None)
+    assert found.summary()[["ess_bulk", "r_hat"]].isna().all(axis=None)
     for method in (found.waic, found.loo):
         with pytest.raises(ValueError, match="needs a posterior"):
             method()

@@ -22,7 +22,9 @@ from mixtab.threads import one_blas_thread
 class Analyses:
     """For a `FitResult`. `df` is a table with the clustered columns or an ID of the fitted rows, or None for those."""
 
-    def regress(self: Any, df: Any, covariates: Iterable[str], reference: Any = None, prob: float = 0.9) -> pd.DataFrame:
+    def regress(
+        self: Any, df: Any, covariates: Iterable[str], reference: Any = None, prob: float = 0.9
+    ) -> pd.DataFrame:
         """How covariates predict membership, without moving the clusters; a table like `coefficients()`.
 
         It corrects for classification error, and its intervals carry the fit's own uncertainty.
@@ -130,7 +132,9 @@ class Analyses:
 class SweepAnalyses:
     """For a `SweepResult`."""
 
-    def bootstrap_test(self: Any, n: int = 100, k: Iterable[int] | int | None = None, *, progress: bool = False) -> pd.DataFrame:
+    def bootstrap_test(
+        self: Any, n: int = 100, k: Iterable[int] | int | None = None, *, progress: bool = False
+    ) -> pd.DataFrame:
         """By K, the bootstrap likelihood ratio test against K - 1. A small `p_value` favours K.
 
         Parameters

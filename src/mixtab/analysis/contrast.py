@@ -161,7 +161,10 @@ def _pairs(
         p_values = two_sided(difference / sd, freedom)
     labels = [(clusters[a], clusters[b], level) for a, b in zip(first, second, strict=True) for level in levels]
     return pd.DataFrame(labels, columns=["first", "second", "level"]).assign(
-        difference=difference, **wald_interval(difference, sd, prob, freedom), p_value=p_values, p_adjusted=holm(p_values)
+        difference=difference,
+        **wald_interval(difference, sd, prob, freedom),
+        p_value=p_values,
+        p_adjusted=holm(p_values),
     )
 
 

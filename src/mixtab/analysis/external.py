@@ -36,7 +36,9 @@ class External:
         if fit.k < least_k:
             raise SchemaError("This fit has a single cluster, so there is nothing to compare. Use a larger k.")
         if not len(frame := fit.frame if df is None else as_frame(df)) or not names:
-            raise DataError("There is nothing to analyse. Give a table with rows, and name at least one of its columns.")
+            raise DataError(
+                "There is nothing to analyse. Give a table with rows, and name at least one of its columns."
+            )
         frame, table = rows_with_outcomes(fit.posterior, frame, fit.frame, names)
         if len(columns := read_outcomes(frame, names)) < len(names):
             raise SchemaError(f"{list(names)} names a column twice. Give each once.")
@@ -91,7 +93,9 @@ class External:
         def keep(prediction: Any, rows: slice) -> np.ndarray:
             return total(prediction.membership, self._without_shares(prediction.membership, values, rows), rows)
 
-        parts = predict(posterior.model, self.table, points, keep, posterior.cores, each_draw=True, log_likelihood=False)
+        parts = predict(
+            posterior.model, self.table, points, keep, posterior.cores, each_draw=True, log_likelihood=False
+        )
         return np.sum(parts, axis=0)
 
     def _without_shares(self, membership: np.ndarray, values: dict[str, np.ndarray], rows: slice) -> np.ndarray:

@@ -35,8 +35,8 @@ class GoodnessOfFit(Displayed):
     asymptotic_p_value
         Of G² by the chi-square distribution; NaN where the table is too sparse for that, or is a survey's.
     assumes_mcar
-        True where rows lack too many cells to sum over them. Each pattern of missing cells then has a cross-table of its
-        own, and the test is also of their being missing completely at random.
+        True where rows lack too many cells to sum over them. Each pattern of missing cells then has a cross-table of
+        its own, and the test is also of their being missing completely at random.
     """
 
     g2: float

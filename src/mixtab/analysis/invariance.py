@@ -41,7 +41,7 @@ class Invariance(Displayed):
         In "pooled" the groups do not differ; in "invariant" only their shares of the clusters do; in "free" everything
         does. Each has `log_likelihood`, `n_parameters` and the criteria, and a test against the one above it.
     columns
-        For each column, the test that it works alike in all groups. `flagged` holds the chance of any false alarm to 5%.
+        For each column, the test that it works alike in all groups. `flagged` holds the chance of any false flag to 5%.
     shares
         Each group's shares of the clusters, in the invariant model.
     """
@@ -80,7 +80,9 @@ def invariance(fit: FitResult, df: Any, group: str) -> Invariance:
     name, model, rng = column.source.name, _without_covariate(posterior.model, column.source.name), posterior.rng(25)
     table = replace(external.table, weights=external.table.weights * external.complete([column]))
     codes = np.unique(column.values[(table.weights > 0) & table.observed])
-    labels = pd.Index(column.source.write(codes) if column.source.levels else pd.Series(codes).convert_dtypes(), name=name)
+    labels = pd.Index(
+        column.source.write(codes) if column.source.levels else pd.Series(codes).convert_dtypes(), name=name
+    )
     if not 1 < len(codes) <= _MOST_GROUPS:
         raise DataError(f"Column {name!r} makes {len(codes):,} groups; from 2 to {_MOST_GROUPS} are needed. Band it.")
     members = [column.values == code for code in codes]
@@ -88,7 +90,9 @@ def invariance(fit: FitResult, df: Any, group: str) -> Invariance:
     jobs = [Job(model, Dataset.of(table.take(rows)), rng, posterior.cores) for rows in members]
     for label, job in zip(labels, jobs, strict=True):
         if (rows := job.data.n_observations) < 2 * model.k:
-            raise DataError(f"Group {label!r} of {name!r} has {rows:g} rows, too few for k={model.k}. Merge it with another.")
+            raise DataError(
+                f"Group {label!r} of {name!r} has {rows:g} rows, too few for k={model.k}. Merge it with another."
+            )
 
     known = posterior.membership_of(whole.data.table)
     pooled = Search(replace(whole, memberships=(known,)), TRACE_OF_PRIOR).run()[0]
@@ -172,5 +176,7 @@ def _test_columns(
         if not tests[worst][2] * len(rest) < _LEVEL:
             break
         base, flagged = fits[worst], [*flagged, worst]
-    table = pd.DataFrame(list(tests.values()), pd.Index(list(tests), name="column"), ["likelihood_ratio", "df", "p_value"])
+    table = pd.DataFrame(
+        list(tests.values()), pd.Index(list(tests), name="column"), ["likelihood_ratio", "df", "p_value"]
+    )
     return table.assign(flagged=table.index.isin(flagged))

@@ -31,15 +31,19 @@ def _model(fit: FitResult) -> Iterator[str]:
     model, by_family = fit.posterior.model, defaultdict(list)
     for part in model.columns.values():
         by_family[part.family.name].extend(source.name for source in part.column.modelled)
-    families = _joined(f"{family.replace('_', ' ')} ({_joined(names, _MOST_NAMED)})" for family, names in by_family.items())
+    families = _joined(
+        f"{family.replace('_', ' ')} ({_joined(names, _MOST_NAMED)})" for family, names in by_family.items()
+    )
     kind = "latent class model" if all(column.levels for column in model.encoding.columns) else "finite mixture model"
     yield (
         f"We fitted a {kind} with {counted(model.k, 'cluster')} and {counted(model.size, 'free parameter')} to "
-        f"{counted(sum(map(len, by_family.values())), 'variable')}, whose distributions within a cluster were {families}."
+        f"{counted(sum(map(len, by_family.values())), 'variable')}, distributed within a cluster as {families}."
     )
     parts = model.columns.values()
     exceptions = [_dependence(part) for part in parts if part.parents]
-    exceptions += [f"the variables of {part.name} were modelled jointly" for part in parts if len(part.column.modelled) > 1]
+    exceptions += [
+        f"the variables of {part.name} were modelled jointly" for part in parts if len(part.column.modelled) > 1
+    ]
     yield "Variables were independent given the cluster" + (
         f", except that {_joined(exceptions, 2 * _MOST_NAMED)}." if exceptions else "."
     )
@@ -53,7 +57,7 @@ def _model(fit: FitResult) -> Iterator[str]:
         yield f"Values at the limits of {_joined(censored, _MOST_NAMED)} were treated as censored."
     if model.covariates:
         rule = "a multinomial logit" if isinstance(model.membership, Covariates) else type(model.membership).__name__
-        yield f"Membership depended on {_joined(c.name for c in model.covariates)} through {rule}, fitted in the same step."
+        yield f"Membership depended on {_joined(c.name for c in model.covariates)} through {rule}, in the same step."
 
 
 def _dependence(part: ColumnPart) -> str:
@@ -64,7 +68,9 @@ def _dependence(part: ColumnPart) -> str:
 def _rows(fit: FitResult) -> Iterator[str]:
     encoding, data = fit.posterior.model.encoding, fit.posterior.data
     used = data.informative[data.places] & (data.row_weights > 0)
-    units = f" of {counted(len(data.table.first_rows), 'unit')} ({encoding.unit}), each in one cluster" * bool(encoding.unit)
+    units = f" of {counted(len(data.table.first_rows), 'unit')} ({encoding.unit}), each in one cluster" * bool(
+        encoding.unit
+    )
     unused = f"; {counted((~used).sum(), 'further row')} had no value or no weight" * (not used.all())
     yield f"The data were {counted(used.sum(), 'row')}{units}{unused}."
     if encoding.weights and data.weights_are == "counts":
@@ -78,8 +84,8 @@ def _rows(fit: FitResult) -> Iterator[str]:
     missing = np.column_stack([np.isnan(c) for name, c in encoding.cells(whole).items() if name not in whole.inputs])
     share = np.average(missing.mean(1), weights=whole.weights)
     yield (
-        f"Missing values ({share:.2%} of the cells) were left out of the likelihood, which assumes that they are missing "
-        "at random."
+        f"Missing values ({share:.2%} of the cells) were left out of the likelihood, which assumes that they are "
+        "missing at random."
         if share
         else "No clustered value was missing."
     )
@@ -96,7 +102,11 @@ def _priors(fit: FitResult) -> Iterator[str]:
     model, kinds, priors = fit.posterior.model, defaultdict(list), defaultdict(list)
     for part in model.columns.values():
         for name, variable in model.by_column[part.name].items():
-            kind = f"{name} of {part.name}" if name in part.family.priors else f"{part.family.name.replace('_', ' ')} {name}"
+            kind = (
+                f"{name} of {part.name}"
+                if name in part.family.priors
+                else f"{part.family.name.replace('_', ' ')} {name}"
+            )
             kinds[kind].append(variable.parameter.prior)
     for kind, found in kinds.items():
         spelt = set(map(_spelt, found))
@@ -133,8 +143,8 @@ def _estimation(fit: FitResult) -> Iterator[str]:
         details = f" after {run.tune:,} of warm-up" + f", keeping one in {run.thin}" * (run.thin > 1) if run else ""
         yield (
             f"The posterior was sampled by NUTS in {counted(chains, 'chain')} of {counted(length, 'draw')}{details}"
-            f"{f', at attempt {len(history.nuts)}' * (len(history.nuts) > 1)}, and clusters were relabelled by Stephens' "
-            "method."
+            f"{f', at attempt {len(history.nuts)}' * (len(history.nuts) > 1)}, and clusters were relabelled by "
+            "Stephens' method."
         )
     if not data.sampling.is_simple:
         design = data.design

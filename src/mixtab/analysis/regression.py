@@ -66,7 +66,9 @@ class MembershipLogit:
             variability = external.sampling.covariance(lambda rows: by_row_product(design[rows], scores[rows]))
             own = inverse @ (variability + ridge * np.eye(len(free))) @ inverse
         # One Newton step from here says where each other value of the fit's parameters would have led.
-        gradients = external.over_draws(lambda _, each, rows: design[rows].T * weights[rows] @ residuals(log_prior[rows], each))
+        gradients = external.over_draws(
+            lambda _, each, rows: design[rows].T * weights[rows] @ residuals(log_prior[rows], each)
+        )
         passed_on = (gradients - gradients.mean(0)).reshape(len(gradients), -1) @ inverse
         noise = external.fit.posterior.rng(21).multivariate_normal(0 * free, own, len(passed_on), method="eigh")
         shape = (design.shape[1], external.fit.k)

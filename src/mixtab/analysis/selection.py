@@ -117,7 +117,9 @@ class _Selector:
         search = Search(job, _PRIOR_WEIGHT)
         mode = search.run()[0][0] if start is None else search.finish(job.density, search.points_from([start]))[0]
         evaluator, baseline = job.density.evaluator(), Search(single, _PRIOR_WEIGHT).run()[0][0].point
-        gain = evaluator.log_likelihood(mode.point) - mode.discount - single.density.evaluator().log_likelihood(baseline)
+        gain = (
+            evaluator.log_likelihood(mode.point) - mode.discount - single.density.evaluator().log_likelihood(baseline)
+        )
         return _Trial(kept, gain - self._price * (job.model.size - single.model.size), evaluator.predict(mode.point)[1])
 
     def _worth(self, whole: Job, trial: _Trial) -> dict[str, float]:

@@ -37,6 +37,4 @@ def stability(posterior: Posterior, count: int, prob: float, progress: Progress)
         return (both / np.maximum(both.sum(1, keepdims=True) + both.sum(0) - both, 1e-300)).max(1)
 
     found = np.array(thread_map(jaccards, posterior.rng(24).spawn(count), posterior.cores))
-    return pd.DataFrame(
-        {"jaccard": found.mean(0), **interval(found, prob), "dissolved": (found <= _DISSOLVED).mean(0)}
-    )
+    return pd.DataFrame({"jaccard": found.mean(0), **interval(found, prob), "dissolved": (found <= _DISSOLVED).mean(0)})

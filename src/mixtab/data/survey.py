@@ -36,8 +36,8 @@ class SurveyDesign:
         design = cls(strata, psu, distinct_rows([by_stratum])[0], distinct_rows([by_stratum, by_psu])[0])
         if (divided := design.psus != design.psus[table.first_rows][table.unit_of_row]).any():
             raise DataError(
-                f"Row {frame.index[divided.argmax()]!r} has another {' or '.join(map(repr, found))} than an earlier row "
-                "of its unit. Give each unit one value."
+                f"Row {frame.index[divided.argmax()]!r} has another {' or '.join(map(repr, found))} than an earlier "
+                "row of its unit. Give each unit one value."
             )
         if design.psus.max() == design.strata.max():
             raise DataError(

@@ -7,6 +7,7 @@ along the draws' paths only (Roeder et al., 2017), so their noise vanishes as th
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from mixtab.inference.job import Job
 from mixtab.inference.peaks import rival_of_peaks, weigh
@@ -75,7 +76,8 @@ def fit_advi(job: Job, draws: int, rank: str) -> Draws:
     log_p[used] = np.nan_to_num(job.batch(points[used])[0], nan=-np.inf, neginf=-np.inf)
     ratios = (log_p - log_q)[used]
     pareto_k = float(smooth_log_weights(ratios[None].copy())[0])
-    run = AdviRun("full" if full_rank else "mean-field", ending, float(ratios.mean()), pareto_k)
+    efficiency = float(1 / (softmax(ratios) ** 2).sum() / len(ratios))
+    run = AdviRun("full" if full_rank else "mean-field", ending, float(ratios.mean()), pareto_k, efficiency)
     history = History(search, rival_of_peaks(job, peaks), advi=run)
     return Draws(
         "advi",

@@ -74,7 +74,9 @@ class SpuriousGains:
             kept = np.where(suspect, np.where(at_limit, 0.0, sizes[:, None] / rows), 1.0)
             borrowed[variable.span] = (kept * own + (1 - kept) * lent).ravel()
             typical[variable.span] = (kept * own).ravel()
-            doubt = f"a cluster of {sizes[tiny].min():.0f} rows" if tiny.any() else doubt or f"tied values of {column!r}"
+            doubt = (
+                f"a cluster of {sizes[tiny].min():.0f} rows" if tiny.any() else doubt or f"tied values of {column!r}"
+            )
         if not doubt:
             return mode
         heights = np.nan_to_num([evaluator.log_likelihood(p) for p in (mode.point, borrowed, typical)], nan=-1e300)

@@ -41,7 +41,10 @@ def plot_trajectories(fit: FitResult, columns: Iterable[str] | None, time: str |
             f"{len(shown.first_rows):,} of {len(table.first_rows):,} are shown." * (len(shown) < len(table)),
             cut,
         ],
-        [(Line2D([], [], color=c, linewidth=2.5), label) for c, label in zip(fit.colours, cluster_labels(fit), strict=True)],
+        [
+            (Line2D([], [], color=c, linewidth=2.5), label)
+            for c, label in zip(fit.colours, cluster_labels(fit), strict=True)
+        ],
     )
     clusters = fit.posterior.membership_of(shown).argmax(1)
     values = model.constrain(fit.posterior.uncertain_points(_DRAWS))
@@ -93,7 +96,9 @@ def _draw_units(
 def _curves(fit: FitResult, part: ColumnPart, values: dict, time: Regressor, grid: np.ndarray) -> np.ndarray:
     """(draw, cluster, time). A label of more than two levels has the mean of their positions."""
     terms = np.hstack([p.terms(grid) if p is time else np.zeros((len(grid), len(p.levels))) for p in part.parents])
-    parameters = {name: array[:, :, None] for name, array in fit.posterior.model.parameters_of(part.name, values).items()}
+    parameters = {
+        name: array[:, :, None] for name, array in fit.posterior.model.parameters_of(part.name, values).items()
+    }
     expected = np.asarray(part.family.expected(**part.given_terms(parameters, terms)), float)
     if expected.ndim == 3:
         return expected

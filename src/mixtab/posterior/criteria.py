@@ -86,7 +86,9 @@ class Pointwise:
             "n_data_points": round(data.n_observations),
             "scale": "log",
             "good_k": self.good_k,
-            "elpd_i": by_row(self.elpd[data.places] * data.row_weights * data.distinct.starts_unit[data.places], "elpd_i"),
+            "elpd_i": by_row(
+                self.elpd[data.places] * data.row_weights * data.distinct.starts_unit[data.places], "elpd_i"
+            ),
         }
         if self.pareto_k is None:
             return ELPDDataWAIC(**common, warning=bool(self.weights @ (self.penalty > _UNRELIABLE_PENALTY)))

@@ -15,6 +15,7 @@ from mixtab.posterior.separation import separating_terms
 
 MAX_PARETO_K = 0.7
 _HOPELESS_PARETO_K = 1.0  # beyond this the importance ratios have no mean
+_EFFICIENT = 0.25  # of the draws
 _MISPLACED = 0.01  # the share of rows that leaving out a rival mode may be expected to misplace
 _OFTEN = 0.01  # of the draws
 _CELLS_NAMED = 3
@@ -160,7 +161,8 @@ def _approximation(run: AdviRun) -> Iterator[_Finding]:
     if run.ending == "fell":
         yield _Finding("ADVI's ELBO fell instead of levelling off. Use method='nuts'.", True, "the ELBO fell")
     if not run.pareto_k <= MAX_PARETO_K:
-        hopeless = not run.pareto_k <= _HOPELESS_PARETO_K
+        # Pareto k sees only the shape of the ratios' tail, so it can be large where they hardly vary.
+        hopeless = not run.pareto_k <= _HOPELESS_PARETO_K and not run.efficiency > _EFFICIENT
         yield _Finding(
             f"ADVI's Pareto k is {run.pareto_k:.2f}, above {MAX_PARETO_K}, so the posterior is "
             f"{'far from' if hopeless else 'not quite'} the normal that stands for it. "

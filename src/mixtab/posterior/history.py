@@ -62,6 +62,7 @@ class AdviRun:
     ending: Ending
     elbo: float
     pareto_k: float
+    efficiency: float = 0.0  # the effective share of the draws under their importance weights, if it was measured
 
 
 @dataclass(frozen=True)

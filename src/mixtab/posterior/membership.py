@@ -45,7 +45,9 @@ class RedundantClusters:
         return bool(self.empty or self.twins)
 
 
-def find_redundant(model: Model, n_rows: float, shares: np.ndarray, membership: np.ndarray, weights: np.ndarray) -> RedundantClusters:
+def find_redundant(
+    model: Model, n_rows: float, shares: np.ndarray, membership: np.ndarray, weights: np.ndarray
+) -> RedundantClusters:
     """Twins draw on the same rows. An empty cluster is the best for no row, or unsurely for what may be very few.
 
     `shares` are by draw. An empty cluster drifts from one chance clump of rows to another, so its mean size can be
@@ -65,7 +67,9 @@ def find_redundant(model: Model, n_rows: float, shares: np.ndarray, membership: 
         if not (tiny[a] or tiny[b]) and np.minimum(spread[a], spread[b]).sum() > _TWIN_OVERLAP
     )
     unused = tiny | drifting | (np.bincount(assigned, minlength=k) == 0)
-    return RedundantClusters(tuple(c for c in range(n_known, k) if unused[c] and not any(c in pair for pair in twins)), twins)
+    return RedundantClusters(
+        tuple(c for c in range(n_known, k) if unused[c] and not any(c in pair for pair in twins)), twins
+    )
 
 
 def best_match(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def interval(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:
 def _moments(
     posterior: Posterior, statistic: Callable[[Values], np.ndarray], prob: float | None, most: int = _EVERY_DRAW
 ) -> dict[str, np.ndarray]:
-    """Of a (draw, entry) function of the parameters, at up to `most` draws. Without `prob`, all but the mean are NaN."""
+    """Of a (draw, entry) statistic, at up to `most` draws. Without `prob`, only the mean is filled."""
     used = evenly(len(posterior.draws.flat), most)
     draws = statistic({name: array[used] for name, array in posterior.values.items()})
     mean = draws.mean(0)
@@ -67,14 +67,18 @@ def summary(posterior: Posterior, names: pd.Index, prob: float) -> pd.DataFrame:
     return table[~working].reset_index(drop=True)
 
 
-def profile_table(posterior: Posterior, names: pd.Index, prob: float | None, points: Mapping[str, np.ndarray]) -> pd.DataFrame:
+def profile_table(
+    posterior: Posterior, names: pd.Index, prob: float | None, points: Mapping[str, np.ndarray]
+) -> pd.DataFrame:
     """One row for each column, level and cluster. A column that has `points` for its levels gets their mean instead."""
     model, table = posterior.model, posterior.data.table
 
     def expected(values: Values) -> np.ndarray:
         found = expected_values(model, values, table, posterior.rng(8))
         shaped = (each.reshape(len(each), model.k, -1) for each in found.values())
-        scored = (each @ points[name][:, None] if name in points else each for name, each in zip(found, shaped, strict=True))
+        scored = (
+            each @ points[name][:, None] if name in points else each for name, each in zip(found, shaped, strict=True)
+        )
         return np.hstack([each.mT.reshape(len(each), -1) for each in scored])
 
     labels, overall = [], []
@@ -85,7 +89,9 @@ def profile_table(posterior: Posterior, names: pd.Index, prob: float | None, poi
         overall.append(in_all.repeat(model.k))
         labels += [(column.name, level, name) for level in levels or [""] for name in names]
     figures = _moments(posterior, expected, prob, _PROFILE_DRAWS // (8 if model.has_dependence else 1))
-    return pd.DataFrame(labels, columns=["column", "level", "cluster"]).assign(**figures, overall=np.concatenate(overall))
+    return pd.DataFrame(labels, columns=["column", "level", "cluster"]).assign(
+        **figures, overall=np.concatenate(overall)
+    )
 
 
 def _overall(column: Any, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
