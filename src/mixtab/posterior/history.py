@@ -1,7 +1,7 @@
 """What happened on the way to the draws: an immutable record of every run, including those that were replaced."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 
@@ -75,21 +75,6 @@ class History:
     advi: AdviRun | None = None
     max_log_likelihood: float | None = None
     unmatched: str | None = None  # the error, if the clusters could not be matched across the draws
-
-    def to_plain(self) -> dict[str, Any]:
-        """Values that `json` can write."""
-        return asdict(self) | {"nuts": [asdict(run) for run in self.nuts]}
-
-    @classmethod
-    def from_plain(cls, plain: Mapping[str, Any]) -> "History":
-        return cls(
-            plain["search"] and SearchRun(**plain["search"]),
-            plain["rival"] and Rival(**plain["rival"]),
-            tuple(NutsRun(**run) for run in plain["nuts"]),
-            plain["advi"] and AdviRun(**plain["advi"]),
-            plain["max_log_likelihood"],
-            plain["unmatched"],
-        )
 
     @classmethod
     def from_format_1(cls, facts: Mapping[str, Any]) -> "History":
