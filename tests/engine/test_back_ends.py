@@ -88,3 +88,24 @@ def test_a_gamma_cut_short_is_a_family(family, method):
     np.testing.assert_allclose(found, np.log(density @ values.share.to_numpy()), rtol=1e-5)
     means = fitted.idata.posterior.to_dataset().mean(["chain", "draw"])
     np.testing.assert_allclose(np.sort(means.x_shape / means.x_rate), [2, 5], rtol=0.2)
+
+
+def test_the_back_ends_agree_where_parents_are_missing():
+    rng = np.random.default_rng(0)
+    columns = {"size": rng.gamma(3, size=150), "visits": rng.poisson(2, 150), "kind": rng.integers(0, 3, 150)}
+    frame = pd.DataFrame(columns | {"level": rng.normal(size=150), "flag": rng.integers(0, 2, 150)})
+    frame = frame.mask(rng.random(frame.shape) < [0.15, 0.15, 0.05, 0.1, 0.1])
+    schema = {
+        "size": "gamma",
+        "kind": "categorical",
+        "visits": mt.NegativeBinomial(given=["size"], slopes="each"),
+        "level": mt.StudentT(given=["size", "visits"]),
+        "flag": mt.Bernoulli(given=["visits", "kind"]),
+    }
+    _, _, model, data = mt.Mixture(schema, 2).prepare(frame)
+    evaluator, point = Density(model, data.table).evaluator(), rng.normal(0, 0.5, model.size)
+    sources = evaluator.density.recordings[0].layouts[0].sources.nonlinear
+    assert sum(getattr(source, "n_copies", 1) > 1 for source in sources) == 4  # two parents take the short way
+    evaluator.controls.prior_weight[0] = 0
+    for found, expected in zip(evaluator(point), by_pytensor(model, data.table)(point), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-9)

@@ -55,6 +55,10 @@ def branching(y, x, a, b, slope):
     )
 
 
+def of_few_values(y, x, a, b, slope):
+    return pt.gammaln(y + pt.exp(a)) + x[..., 0] * b
+
+
 def mixing_shapes(y, x, a, b, slope):
     return pt.alloc(a, y.shape[0], a.shape[0]) * y + y.reshape((shift(x, slope).shape[0], -1))
 
@@ -75,11 +79,10 @@ class Case:
         parameters = {name: Traced(slots) for name, slots in self.parameters(tape.inputs.slots).items()}
         builder.add_formula(formula, self.where, self.data, parameters)
         self.layout = builder.layout()
-        program = tape.schedule([self.layout.slots])
-        layout = type(self.layout)(**vars(self.layout) | {"slots": program.outputs[0]})
+        program = tape.schedule([np.zeros(0, np.int32), self.layout.sources.slots])
         self.controls, self.gradient = Controls.of(len(self.point)), np.zeros(len(self.point))
         self.shard = Shard(
-            Recording(program, [layout], np.zeros(0, np.uint32), len(self.weights), slice(None), slice(None)),
+            Recording(program, [self.layout], len(self.weights), slice(None), slice(None)),
             k,
             self.controls,
             self.gradient,
@@ -103,7 +106,8 @@ class Case:
 
 
 @pytest.mark.parametrize(
-    "formula", [normal, student, gamma, negative_binomial, zero_inflated, picked, branching, mixing_shapes]
+    "formula",
+    [normal, student, gamma, negative_binomial, zero_inflated, picked, branching, of_few_values, mixing_shapes],
 )
 @pytest.mark.parametrize(
     ("n_rows", "k", "n_slopes", "share", "n_units"),
@@ -130,5 +134,5 @@ def test_every_mode_agrees_with_numpy(formula, n_rows, k, n_slopes, share, n_uni
 
 @pytest.mark.parametrize("formula", [normal, student, gamma, negative_binomial, zero_inflated, picked, branching])
 def test_the_tape_does_not_grow_with_the_rows(formula):
-    few, many = (len(Case(formula, n_rows, 3, 1, 1).layout.slots) for n_rows in (200, 1900))
+    few, many = (len(Case(formula, n_rows, 3, 1, 1).layout.sources.slots) for n_rows in (200, 1900))
     assert many < 1.5 * few

@@ -39,8 +39,8 @@ FROZEN = 3  # keep the memberships behind the last gradient: the objective of an
 _NEGLIGIBLE = -300  # a cluster so far below the best adds nothing, so that products never turn denormal
 _LEAST_MEMBERSHIP = math.exp(_NEGLIGIBLE)  # as predicted, so that each has a logarithm
 
-_exp_below = lanewise(lambda x: where(x < _NEGLIGIBLE, 0, functions.exp_in_range(maximum(_NEGLIGIBLE, x))))
-_log_and_reciprocal = lanewise(lambda x: (functions.log_of_positive(x), 1 / x), 2)
+exp_below = lanewise(lambda x: where(x < _NEGLIGIBLE, 0, functions.exp_in_range(maximum(_NEGLIGIBLE, x))))
+log_and_reciprocal = lanewise(lambda x: (functions.log_of_positive(x), 1 / x), 2)
 
 
 class Pass(NamedTuple):
@@ -62,6 +62,12 @@ class Pass(NamedTuple):
 
 
 @helper
+def clear(blocks: Floats) -> None:
+    for place in range(0, len(blocks), BLOCK):
+        store(blocks, place, broadcast_block(0.0))
+
+
+@helper
 def _softmax(p: Pass, block: int, predicting: bool, into: int) -> float:
     """Write the adjoints at the address `into`, or predict. Returns the block's log-likelihood."""
     scores, end, value = p.scores, (p.k + 1) * BLOCK, broadcast_several(0.0)
@@ -70,10 +76,10 @@ def _softmax(p: Pass, block: int, predicting: bool, into: int) -> float:
         for place in range(2 * BLOCK + i, end, BLOCK):
             top = larger(top, load_several(scores, place))
         for place in range(BLOCK + i, end, BLOCK):
-            power = _exp_below(subtract(load_several(scores, place), top))
+            power = exp_below(subtract(load_several(scores, place), top))
             store(scores, place, power)
             norm = add(norm, power)
-        log_norm, factor = _log_and_reciprocal(norm)
+        log_norm, factor = log_and_reciprocal(norm)
         by_row = add(add(top, load_several(scores, i)), log_norm)
         if predicting:
             store(p.log_likelihood, block * BLOCK + i, by_row)
@@ -92,8 +98,7 @@ def _pass(p: Pass, mode: int) -> float:
     size, value = len(p.scores), 0.0
     first_forward, first_backward = (p.n_linear if mode >= GIVEN else 0), (p.n_linear if mode == FROZEN else 0)
     for block in range(len(p.weights) // BLOCK):
-        for place in range(0, size, BLOCK):
-            store(p.scores, place, broadcast_block(0.0))
+        clear(p.scores)
         p.cursor[0], p.cursor[1] = block, address_of(p.scores, 0)
         for source in range(first_forward, len(p.forward)):
             run(p.forward[source])

@@ -18,6 +18,7 @@ from mixtab.native.lanes import (
     TILE,
     WIDE,
     add,
+    add_to,
     along_rows,
     at,
     broadcast,
@@ -126,12 +127,7 @@ def _score(t: _Lookups, zero: Any, step: int) -> None:
                 s6, s7 = _plus_entry(s6, t, i + 6, lane), _plus_entry(s7, t, i + 7, lane)
             by_cluster = along_rows((s0, s1, s2, s3, s4, s5, s6, s7))
             for j in range(step):
-                _add_to(scores, (1 + lane + j) * BLOCK + (tile - first) * TILE, by_cluster[j])
-
-
-@helper
-def _add_to(array: Any, index: int, vector: Any) -> None:
-    store(array, index, add(load_like(array, index, vector), vector))
+                add_to(scores, (1 + lane + j) * BLOCK + (tile - first) * TILE, by_cluster[j])
 
 
 @helper
@@ -142,7 +138,7 @@ def _accumulate(t: _Lookups, zero: Any, step: int) -> None:
             by_row = load_along_clusters(adjoints, (1 + lane) * BLOCK + (tile - first) * TILE, zero)
             for i in range(tile * t.n_codes * TILE, (tile + 1) * t.n_codes * TILE, TILE):
                 for row in range(TILE):
-                    _add_to(t.adjoints, at(t.codes, i + row) + lane, by_row[row])
+                    add_to(t.adjoints, at(t.codes, i + row) + lane, by_row[row])
 
 
 @helper
@@ -151,8 +147,8 @@ def _split(t: _Lookups, zero: Any, step: int) -> None:
         for j in range(len(t.joins) // 2 - 1, -1, -1):
             joint = load_like(t.adjoints, len(t.factors) + j * t.width + lane, zero)
             store(t.adjoints, len(t.factors) + j * t.width + lane, zero)
-            _add_to(t.adjoints, at(t.joins, 2 * j) + lane, joint)
-            _add_to(t.adjoints, at(t.joins, 2 * j + 1) + lane, joint)
+            add_to(t.adjoints, at(t.joins, 2 * j) + lane, joint)
+            add_to(t.adjoints, at(t.joins, 2 * j + 1) + lane, joint)
     for i in range(0, len(t.gradient), step):
         store(t.gradient, i, load_like(t.adjoints, i, zero))
         store(t.adjoints, i, zero)

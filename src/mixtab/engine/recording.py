@@ -1,13 +1,14 @@
 """Records the model, for some rows, as a tape and the kernel's layout."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mixtab.data.table import Table, is_missing
 from mixtab.engine.layout import Layout, LayoutBuilder
+from mixtab.engine.lone_parents import sum_out_lone_parents
 from mixtab.families import ExponentialFamily, Family
 from mixtab.families.priors import prior_log_density
 from mixtab.model.likelihood import Formula
@@ -21,10 +22,9 @@ from mixtab.native.tracing import evaluate
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    program: Program
+    program: Program  # its outputs are the prior's terms, and then each layout's factors
     # The units' scores; then, with covariates, the scores that normalise their shares, with negated weights.
     layouts: list[Layout]
-    prior_slots: np.ndarray
     n_units: int
     unit_of_row: np.ndarray | slice
     first_rows: np.ndarray | slice
@@ -39,12 +39,13 @@ def record(model: Model, table: Table, with_prior: bool, log_shares: np.ndarray 
         model.add_membership(scores, table, values)
     else:
         scores.add_at(table.first_rows, log_shares[table.first_rows])
-    model.add_columns(scores, table, values)
+    cells = model.cells(table.values) | dict(table.inputs)
+    summed = sum_out_lone_parents(model, cells, values, scores, scores.builder) if model.has_dependence else {}
+    model.add_columns(scores, table, values, summed)
     layouts = [scores.builder.layout(), *scores.normalisers]
-    program = tape.schedule([prior_slots, *(layout.slots for layout in layouts)])
-    layouts = [replace(layout, slots=slots) for layout, slots in zip(layouts, program.outputs[1:], strict=True)]
+    program = tape.schedule([prior_slots, *(layout.sources.slots for layout in layouts)])
     units = (slice(None), slice(None)) if table.units is None else (table.unit_of_row, table.first_rows)
-    return Recording(program, layouts, program.outputs[0], len(table.first_rows), *units)
+    return Recording(program, layouts, len(table.first_rows), *units)
 
 
 def _record_parameters(model: Model, tape: Tape, with_prior: bool) -> tuple[dict[str, Value], np.ndarray]:

@@ -95,14 +95,15 @@ class Shard:
     def __init__(self, recording: Recording, k: int, controls: Controls, gradient: np.ndarray) -> None:
         self._recording, self._k, self._controls = recording, k, controls
         self.tape = tape = Runner(recording.program)
-        slots = np.concatenate([layout.slots for layout in recording.layouts])
+        prior_slots, *by_layout = recording.program.outputs
+        slots = np.concatenate(by_layout)
         factors, factor_gradient = aligned_zeros(len(slots)), aligned_zeros(len(slots))
-        ends = np.cumsum([len(layout.slots) for layout in recording.layouts])[:-1]
+        ends = np.cumsum(list(map(len, by_layout)))[:-1]
         memory = zip(recording.layouts, np.split(factors, ends), np.split(factor_gradient, ends), strict=True)
         self.kernels = [layout.bind(controls.modes[i:], *own) for i, (layout, *own) in enumerate(memory)]
         evaluation = _Evaluation(
             *controls, tape.forward.handle, tape.backward.handle, np.array([kernel.handle for kernel in self.kernels]),
-            tape.values, tape.adjoints, recording.prior_slots, slots, factors, factor_gradient, gradient,
+            tape.values, tape.adjoints, prior_slots, slots, factors, factor_gradient, gradient,
         )  # fmt: skip
         self.call = _evaluate.bind(evaluation, tape, self.kernels)
 

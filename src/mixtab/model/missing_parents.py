@@ -36,8 +36,9 @@ class _Belief:
 
 
 class MissingParents:
-    def __init__(self, scores: Scores, parts: Mapping[str, ColumnPart], cells: Arrays) -> None:
+    def __init__(self, scores: Scores, parts: Mapping[str, ColumnPart], cells: Arrays, summed: Arrays) -> None:
         self._scores, self._parts, self._cells = scores, parts, cells
+        self._summed = summed
         self._regressors = {parent.name: parent for part in parts.values() for parent in part.parents}
         self._beliefs: dict[str, _Belief] = {}
 
@@ -45,7 +46,7 @@ class MissingParents:
         """Score the column where it lacks a parent; where it is missing itself, form a belief for its children."""
         scores, xp = self._scores, self._scores.xp
         if part.parents:
-            missing = [xp.isnan(self._cells[parent.name]) for parent in part.parents]
+            missing = [self._is_pending(parent.name) for parent in part.parents]
             count = sum(1.0 * mask for mask in missing)
             left = ~xp.isnan(self._cells[part.name]) & (count > 0)
             for parent, mask in zip(part.parents, missing, strict=True):
@@ -56,8 +57,13 @@ class MissingParents:
             if (rows := scores.positions(left)) is not None:
                 self._integrate(part, rows, scores.take(values, rows), parameters)
         is_parent = part.name in self._regressors and not part.family.is_vector
-        if is_parent and (rows := scores.positions(xp.isnan(values))) is not None:
+        if is_parent and (rows := scores.positions(self._is_pending(part.name))) is not None:
             self._predict(part, rows, parameters)
+
+    def _is_pending(self, name: str) -> Array:
+        """The rows in which the parent is missing and has yet to be summed out."""
+        missing = self._scores.xp.isnan(self._cells[name])
+        return missing & ~self._summed[name] if name in self._summed else missing
 
     def _grid(self, name: str) -> np.ndarray | None:
         return self._parts[name].grid if name in self._parts else None

@@ -95,17 +95,21 @@ class Model:
             where, clusters = ~scores.xp.isnan(rows.labels) & rows.starts_unit, np.arange(float(self.k))
             scores.add(_rule_out_others, where, {"label": rows.labels}, {"clusters": clusters})
 
-    def add_columns(self, scores: Scores, rows: Rows, values: Arrays) -> None:
+    def add_columns(self, scores: Scores, rows: Rows, values: Arrays, summed: Arrays | None = None) -> None:
+        """`summed` marks, by parent, the rows in which the back end has summed it out and scored its children."""
         cells = self.cells(rows.values) | dict(rows.inputs) if self.has_dependence else {}
-        missing_parents = MissingParents(scores, self.columns, cells)
+        missing_parents = MissingParents(scores, self.columns, cells, summed or {})
         for part in self.parents_first:
-            parameters = {name: self._by_cluster(scores, part, name, values) for name in part.parameters}
+            parameters = self.arguments_of(part, scores, values)
             part.add_scores(scores, rows.values[part.name], cells, parameters)
             missing_parents.visit(part, rows.values[part.name], parameters)
         for name, wild in rows.wild.items():
             if name not in rows.inputs:
                 density = self.encoding.fences[name].log_density(wild, scores.xp)
                 scores.add_terms(as_terms, ~scores.xp.isnan(wild), {"value": density}, {})
+
+    def arguments_of(self, part: ColumnPart, scores: Scores, values: Arrays) -> dict[str, Array]:
+        return {name: self._by_cluster(scores, part, name, values) for name in part.parameters}
 
     def _by_cluster(self, scores: Scores, part: ColumnPart, name: str, values: Arrays) -> Array:
         if (kind := part.parameters[name].clusters) == "zero":

@@ -185,7 +185,9 @@ def address_of(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def at(_: Any, array: Any, index: Any) -> Any:
     """array[index] for an index known not to be negative."""
-    return array.dtype(array, nb.intp), lambda context, builder, *call: builder.load(_pointer(context, builder, *call))
+    return getattr(array, "dtype", nb.float64)(array, nb.intp), lambda context, builder, *call: builder.load(
+        _pointer(context, builder, *call)
+    )
 
 
 def _load(builder: Any, pointer: Any, width: int) -> Any:
@@ -231,6 +233,17 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(arguments[2], pointer, align=8)
 
     return nb.void(array, nb.intp, vector), emit
+
+
+@intrinsic
+def add_to(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """For a vector or a number."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = builder.bitcast(_pointer(context, builder, signature, arguments), arguments[2].type.as_pointer())
+        builder.store(builder.fadd(builder.load(pointer, align=8), arguments[2], flags=["contract"]), pointer, align=8)
+
+    return nb.void(array, nb.intp, value), emit
 
 
 def _picked(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:

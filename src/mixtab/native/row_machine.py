@@ -14,6 +14,7 @@ from mixtab.native.lanes import (
     add,
     add_products,
     add_scaled,
+    add_to,
     address_of,
     at,
     broadcast_block,
@@ -89,7 +90,7 @@ def forward(address: int) -> float:
         if operation == SCORE:
             if m.terms[last, VALUE] != ABSENT:
                 x = unless_zero(x, load_block(_place(m, data, last), 0))
-            store(scores, result, add(load_block(scores, result), x))
+            add_to(scores, result, x)
         elif operation == SQUARE:
             store(m.values, result, scale(x, x))
             store(m.values, result + BLOCK, add(x, x))

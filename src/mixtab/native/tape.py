@@ -131,16 +131,6 @@ class Tape:
         self._externals.setdefault(depth, []).append(replace(external, outputs=outputs))
         return [Traced(slots) for slots in outputs]
 
-    def sums_by_group(self, slots: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The groups that occur, and for each the sum of its rows of `slots`, added up in pairs."""
-        order = np.argsort(groups, kind="stable")
-        slots, groups = slots[order], groups[order]
-        while (second := (np.arange(len(groups)) - np.searchsorted(groups, groups)) % 2 == 1).any():
-            first = np.roll(second, -1)
-            slots[first] = self.apply(op.ADD, Traced(slots[first]), Traced(slots[second])).slots
-            slots, groups = slots[~second], groups[~second]
-        return groups, slots
-
     def _simplified(self, operation: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Slots for the results: ones that hold them already where algebra says so, else new ones."""
         known = self._known_results(operation, a, b)
