@@ -78,7 +78,7 @@ class Fit(FitResult, Analyses, Reporting):
         Parameters
         ----------
         n : int
-            How many. Counts that share a total are one question.
+            How many. Columns that say nothing apart, such as counts that share a total, count as one.
 
         Returns
         -------

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mixtab as mt
+from mixtab.data.records import read_ordinary
 
 
 def test_labels_in_a_table_are_used_only_on_request(shop):
@@ -71,6 +72,36 @@ def test_dicts_give_what_the_table_gives(mixed):
     pd.testing.assert_series_equal(
         pickle.loads(pickle.dumps(found)).predict(frame.loc[7]), found.predict(frame.loc[[7]])
     )
+
+
+def test_dicts_are_read_with_the_tables_codes_skips_and_lists():
+    rng, n = np.random.default_rng(0), 120
+    z, place = np.arange(n) % 2, rng.integers(0, 3, n)
+    frame = pd.DataFrame(
+        {
+            "age": np.where(rng.random(n) < 0.2, 999, rng.normal(40 + 9 * z, 5)),
+            "score": np.where(rng.random(n) < 0.2, 99.9, rng.normal(z)),
+            "has_car": rng.choice(["yes", "no"], n),
+            "trips": rng.poisson(2 + 3 * z),
+            "travel": rng.choice(["bus", "bus;tram", "tram", None], n),
+            "ticked": rng.choice(["x", None], n),
+            "north": place == 1,
+            "south": place == 2,
+        }
+    )
+    schema = {
+        "age": mt.Normal(missing=[999]),
+        "score": mt.Normal(missing=[99.9]),
+        "trips": mt.Poisson(missing_when=("has_car", "no")),
+        "travel": mt.Answers(),
+        "ticked": mt.Bernoulli(levels=["", "x"]),
+        "region": mt.OneHot(["north", "south"], rest="east"),
+    }
+    found, records = fit(schema, frame, 2, method="em"), frame[:30].to_dict("records")
+    assert read_ordinary(found.posterior.model.encoding, records, "error", "error")
+    pd.testing.assert_series_equal(found.score_samples(records), found.score_samples(frame[:30]))
+    assert set(found.short_form(6).columns) == set(frame)
+    assert "and 7 columns" in repr(found)
 
 
 CELLS = [None, np.nan, pd.NA, True, -1, 0, 2, 2.5, 10, 1e9, 1e200, np.inf, "2", " B", "b", "new", ""]

@@ -2,18 +2,25 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mixtab.data.columns import Column
+from mixtab.data.derived import derive
 from mixtab.data.encoding import Encoding
 from mixtab.data.frames import fold
+from mixtab.data.labels import BLANK, is_among
 from mixtab.data.sources import Source, Unknown
 from mixtab.data.table import Table
+from mixtab.errors import DataError
 from mixtab.families.supports import SUPPORTS
 from mixtab.limits import MAX_MAGNITUDE
+
+_REMEMBERED = 10_000
 
 type Records = Sequence[Mapping[Any, Any]]
 
@@ -40,7 +47,7 @@ def read_ordinary(encoding: Encoding, records: Records, unknown: Unknown, absent
         return None
     try:
         return _Reader(records, absent).table(encoding)
-    except _Unusual:
+    except (_Unusual, DataError):
         return None
 
 
@@ -54,15 +61,13 @@ class _Reader:
     def table(self, encoding: Encoding) -> Table:
         values = {}
         for column in encoding.columns:
-            cells, family = [self._cells(source) for source in column.sources], column.family
-            contains = SUPPORTS[family.support].contains
-            if not column.levels and any(np.count_nonzero((x == x) & ~contains(x)) for x in cells):
+            values[column.name] = self._derived(column) if column.family.is_derived else self._plain(column)
+            gate, *answers = column.family.options.get("missing_when", (None,))
+            if gate is not None and gate in encoding.families and encoding.families[gate].is_derived:
                 raise _Unusual
-            values[column.name] = array = np.column_stack(cells) if family.is_vector else cells[0]
-            if family.is_vector:
-                if (objection := family.objection_to_rows(array)) and objection[0].any():
-                    raise _Unusual
-                array[np.isnan(array[:, : len(column.modelled)]).all(1)] = np.nan
+            if gate is not None and self._has(gate):
+                skipped = [_is_among(_simple(record.get(gate)), *answers) for record in self._records]
+                values[column.name][skipped] = np.nan
         inputs = {name: self._cells(source) for name, source in encoding.inputs.items()}
         optional = [name for name in (encoding.labels and encoding.labels.name, encoding.unit) if name]
         if not self._any_found or any(map(self._has_the_like_of, optional)):
@@ -75,22 +80,76 @@ class _Reader:
             self._folded = {fold(str(each)) for each in self._names}
         return fold(name) in self._folded
 
-    def _cells(self, source: Source | int) -> np.ndarray:
-        if isinstance(source, int):
-            return np.full(len(self._records), float(source))
-        if source.name in self._names:
+    def _has(self, name: str) -> bool:
+        if name in self._names:
             self._any_found = True
-        elif self._absent != "missing" or self._has_the_like_of(source.name):
+        elif self._absent != "missing" or self._has_the_like_of(name):
             raise _Unusual
-        return np.array([_value(source, record.get(source.name)) for record in self._records], float)
+        return name in self._names
+
+    def _plain(self, column: Column) -> np.ndarray:
+        cells, family = [self._cells(source) for source in column.sources], column.family
+        contains = SUPPORTS[family.support].contains
+        if not column.levels and any(np.count_nonzero((x == x) & ~contains(x)) for x in cells):
+            raise _Unusual
+        if not family.is_vector:
+            return cells[0]
+        values = np.column_stack(cells)
+        if (objection := family.objection_to_rows(values)) and objection[0].any():
+            raise _Unusual
+        values[np.isnan(values[:, : len(column.modelled)]).all(1)] = np.nan
+        return values
+
+    def _derived(self, column: Column) -> np.ndarray:
+        names = column.family.table_columns(column.name)
+        if not all(map(self._has, names)):
+            raise _Unusual
+        return np.array([_derive(column, *(_simple(record.get(name)) for name in names)) for record in self._records])
+
+    def _cells(self, source: Source | int) -> np.ndarray:
+        if isinstance(source, int) or not self._has(source.name):
+            return np.full(len(self._records), source if isinstance(source, int) else np.nan, float)
+        return np.array([_value(source, _simple(record.get(source.name))) for record in self._records], float)
+
+
+def _simple(cell: Any) -> Any:
+    """A number or a text; None if it is missing."""
+    if cell is None or cell is pd.NA:
+        return None
+    if not isinstance(cell, str | int | float | Real | np.bool_):
+        raise _Unusual
+    return cell if cell == cell else None
 
 
 def _value(source: Source, cell: Any) -> float:
-    is_number = isinstance(cell, int | float | Real)
-    if cell is None or cell is pd.NA or (is_number and cell != cell):
+    if cell is None:
+        return source.levels.index(BLANK) if BLANK in source.levels else math.nan
+    if cell in source.missing:
         return math.nan
-    if source.levels and (is_number or isinstance(cell, str | np.bool_)) and cell in source.levels:
+    if cell in source.levels:
         return source.levels.index(cell)
-    if not source.levels and is_number and abs(cell) <= MAX_MAGNITUDE:
-        return cell
-    raise _Unusual
+    if source.levels or isinstance(cell, str) or abs(cell) > MAX_MAGNITUDE:
+        raise _Unusual
+    if any(not isinstance(code, int) for code in source.missing):  # such codes match loosely
+        return _read_one(source, cell)
+    return cell
+
+
+# These take pandas' time only for a value that they have not seen.
+
+
+@lru_cache(_REMEMBERED, typed=True)
+def _read_one(source: Source, cell: Any) -> float:
+    return source.read(pd.Series([cell]))[0]
+
+
+@lru_cache(_REMEMBERED, typed=True)
+def _is_among(cell: Any, *answers: Any) -> bool:
+    return bool(is_among(pd.Series([cell]), answers)[0])
+
+
+@lru_cache(_REMEMBERED, typed=True)
+def _derive(column: Column, *cells: Any) -> float:
+    names = column.family.table_columns(column.name)
+    found = {name: pd.Series([cell], name=name) for name, cell in zip(names, cells, strict=True)}
+    return column.read(derive({column.name: column.family}, found), 1, "error")[0]

@@ -38,7 +38,7 @@ def headline(fit: FitResult) -> str:
         rows += f" of {counted(len(data.distinct.first_rows), 'unit')}"
     if encoding.weights:
         rows += f" (total weight {fit.n_observations:,.0f})" if data.weights_are == "counts" else " (weighted)"
-    columns = counted(sum(len(column.modelled) for column in encoding.columns), "column")
+    columns = counted(len(fit.clustered_columns), "column")
     return f"{counted(fit.k, 'cluster')} in {rows} and {columns}"
 
 

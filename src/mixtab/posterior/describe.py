@@ -64,8 +64,7 @@ def describe(
         raise DataError("There is nothing to describe. Give a table with rows, and name at least one of its columns.")
     frame, table = rows_with_outcomes(posterior, frame, fitted, columns)
     encoding = posterior.model.encoding
-    sources = (*(source for column in encoding.columns for source in column.modelled), *encoding.inputs.values())
-    used = [source.name for source in (*sources, encoding.labels) if source]
+    used = encoding.table_columns + ([encoding.labels.name] if encoding.labels else [])
     used += [str(series.name) for series in locate_columns(frame, used, allow_absent=True).values()]
     outcomes = [
         replace(outcome, in_model=outcome.source.name in used or is_a_copy(outcome.values, table))
@@ -93,7 +92,7 @@ def rows_with_outcomes(
 ) -> tuple[pd.DataFrame, Table]:
     """The frame, and the clustered cells of the same rows in the same order: its own, or else the fitted ones."""
     encoding = posterior.model.encoding
-    modelled = [source.name for column in encoding.columns for source in column.modelled]
+    modelled = [name for column in encoding.columns for name in column.family.table_columns(column.name)]
     if frame is fitted:
         return frame, posterior.data.rows()
     if not locate_columns(frame, modelled, allow_absent=True):

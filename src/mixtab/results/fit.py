@@ -68,6 +68,12 @@ class FitResult:
         return self.posterior.seed
 
     @property
+    def clustered_columns(self) -> list[str]:
+        """By their names in the table."""
+        columns = self.posterior.model.encoding.columns
+        return list(dict.fromkeys(name for c in columns for name in c.family.table_columns(c.name)))
+
+    @property
     def roles(self) -> dict[str, str]:
         """The columns that the fit uses without clustering on them, each with its role."""
         encoding = self.posterior.model.encoding

@@ -14,7 +14,7 @@ from mixtab.inference.search import climb_from
 from mixtab.posterior.draws import evenly
 from mixtab.posterior.membership import mean_membership
 from mixtab.posterior.posterior import Posterior
-from mixtab.short_form.questions import only, questions_of
+from mixtab.short_form.questions import answered_by, askable, only, questions_of
 from mixtab.short_form.selection import select
 from mixtab.threads import one_blas_thread
 
@@ -42,8 +42,8 @@ def short_form(posterior: Posterior, names: pd.Index, n: int) -> ShortForm:
     model, questions = posterior.model, questions_of(posterior.model)
     if model.k == 1:
         raise SchemaError("With one cluster there is nothing to recover. Ask a fit with k=2 or more for a short form.")
-    if n > len(questions):
-        raise SchemaError(f"n={n} is more than the fit's {len(questions)} columns. Ask for that many or fewer.")
+    if n > (most := len(askable(questions))):
+        raise SchemaError(f"n={n} is more than the fit's {most} columns. Ask for that many or fewer.")
     table = posterior.data.unweighted(_ROWS)
     points = posterior.draws.flat[evenly(len(posterior.draws.flat), _DRAWS)]
     folds = (posterior.rng(30).permutation(len(table.first_rows)) % _FOLDS)[table.unit_of_row]
@@ -52,7 +52,7 @@ def short_form(posterior: Posterior, names: pd.Index, n: int) -> ShortForm:
         for fold in np.unique(folds):
             training, held_out = table.take(folds != fold), table.take(folds == fold)
             point = _refitted(posterior, points, training)
-            form = only(held_out, select(model, training, point, n))
+            form = only(held_out, answered_by(questions, select(model, training, point, n)))
             for clusters, rows in ((full, held_out), (short, form)):
                 clusters.append(mean_membership(model, rows, point, posterior.cores).argmax(1)[rows.first_rows])
         chosen = select(model, table, points, n)

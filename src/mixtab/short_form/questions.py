@@ -12,9 +12,9 @@ from mixtab.model.model import Model
 
 @dataclass(frozen=True)
 class Question:
-    """One column; or counts with their total or their fellows, which say nothing apart."""
+    """What the model reads from one column, or from several that say nothing apart, such as counts and their total."""
 
-    columns: tuple[str, ...]
+    columns: tuple[str, ...]  # of the table
     entry: str | None  # of the schema; None for a column that is only conditioned on
     cell: int | None = None  # its place in a block of measurements
     is_label: bool = False
@@ -25,14 +25,28 @@ class Question:
 
 
 def questions_of(model: Model) -> list[Question]:
-    found = []
+    found, families = [], model.encoding.families
     for column in model.encoding.columns:
+        gate = column.family.options.get("missing_when", ())[:1]
+        gate = families[gate[0]].table_columns(gate[0]) if gate and gate[0] in families else gate
         if column.family.is_vector and column.family.support == "real":
-            found += [Question((source.name,), column.name, j) for j, source in enumerate(column.modelled)]
+            found += [Question((source.name, *gate), column.name, j) for j, source in enumerate(column.modelled)]
         else:
-            names = tuple(source.name for source in column.sources if isinstance(source, Source))
+            totals = [source.name for source in column.sources[len(column.modelled) :] if isinstance(source, Source)]
+            names = (*column.family.table_columns(column.name), *totals, *gate)
             found.append(Question(names, column.name, is_label=bool(column.levels)))
     return found + [Question((name,), None, is_label=bool(s.levels)) for name, s in model.encoding.inputs.items()]
+
+
+def answered_by(questions: list[Question], asked: Iterable[Question]) -> list[Question]:
+    """Those whose columns were asked anyway, as are all the answers that one cell lists."""
+    columns = {name for question in asked for name in question.columns}
+    return [question for question in questions if columns.issuperset(question.columns)]
+
+
+def askable(questions: list[Question]) -> list[Question]:
+    """One for each set of columns."""
+    return list({question.columns: question for question in questions}.values())
 
 
 def only(table: Table, questions: Iterable[Question]) -> Table:

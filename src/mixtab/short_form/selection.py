@@ -10,7 +10,7 @@ from mixtab.data.embedding import mid_ranks
 from mixtab.data.table import Table, is_missing
 from mixtab.model.model import Model
 from mixtab.posterior.membership import mean_membership
-from mixtab.short_form.questions import Question, questions_of
+from mixtab.short_form.questions import Question, answered_by, askable, questions_of
 
 _CANDIDATES = 40  # of a wide table, only the questions that do best alone compete
 _LEVELS = 8
@@ -29,7 +29,10 @@ def select(model: Model, table: Table, points: np.ndarray, n: int) -> list[Quest
 
     def score(subset: Sequence[Question]) -> float:
         # With a floor, or a few surprising rows would outweigh all the others.
-        return (membership * np.maximum(log_softmax(log_likelihood(subset) + log_shares, axis=1), -7)).sum()
+        return (
+            membership
+            * np.maximum(log_softmax(log_likelihood(answered_by(questions, subset)) + log_shares, axis=1), -7)
+        ).sum()
 
     def best_beside(kept: list[Question], among: list[Question]) -> Question:
         return max((q for q in among if q not in kept), key=lambda q: score([*kept, q]))
@@ -40,7 +43,7 @@ def select(model: Model, table: Table, points: np.ndarray, n: int) -> list[Quest
             kept.append(best_beside(kept, among))
         return kept
 
-    candidates = sorted(questions, key=lambda q: -score([q]))[: max(_CANDIDATES, 2 * n)]
+    candidates = sorted(askable(questions), key=lambda q: -score([q]))[: max(_CANDIDATES, 2 * n)]
     chosen = in_order(candidates)
     for place in range(n - 1):
         chosen[place] = best_beside(chosen[:place] + chosen[place + 1 :], candidates)
