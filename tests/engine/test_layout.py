@@ -4,6 +4,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 from mixtab.engine.controls import Controls
@@ -123,10 +125,10 @@ def test_every_mode_agrees_with_numpy(formula, n_rows, k, n_slopes, share, n_uni
     case.check(case.point, lambda point: case.weights @ logsumexp(case.scores(point), 1))
     with case.controls.in_mode(FROZEN):
         case.check(elsewhere, expected_under(softmax(scores, 1)))
-    case.shard.set_membership(given := np.random.default_rng(1).dirichlet(np.ones(k), len(case.weights)))
+    case.shard.set_membership(held := np.random.default_rng(1).dirichlet(np.ones(k), len(case.weights)))
     for mode, point in ((GIVEN, case.point), (FROZEN, elsewhere)):
         with case.controls.in_mode(mode):
-            case.check(point, expected_under(given))
+            case.check(point, expected_under(held))
     predicted = case.shard.predict(case.point[None])
     np.testing.assert_allclose(predicted.log_likelihood[0], logsumexp(scores, 1), rtol=1e-10, atol=1e-12)
     np.testing.assert_allclose(predicted.membership, softmax(scores, 1), atol=1e-12)
@@ -136,3 +138,24 @@ def test_every_mode_agrees_with_numpy(formula, n_rows, k, n_slopes, share, n_uni
 def test_the_tape_does_not_grow_with_the_rows(formula):
     few, many = (len(Case(formula, n_rows, 3, 1, 1).layout.sources.slots) for n_rows in (200, 1900))
     assert many < 1.5 * few
+
+
+STEPS = [
+    pt.add, pt.sub, pt.mul, pt.maximum, lambda u, v: u * u - v, lambda u, v: u / pt.exp(pt.tanh(v)),
+    lambda u, v: pt.log(pt.exp(pt.sin(u)) / (1 + v * v)), lambda u, v: pt.switch(u > 0.55, v, pt.cos(u)),
+    lambda u, v: pt.switch(u > 0.55, pt.log(u) * v, 2.0), lambda u, v: pt.gammaln(1 + pt.softplus(u)) * v,
+    lambda u, v: (u - u) * v + 3 * v, lambda u, v: (1 + u * u) ** pt.sigmoid(v),
+]  # fmt: skip
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2**32), st.sampled_from([1, 0.8, 0.3]), st.sampled_from([None, 50]))
+def test_the_algebra_keeps_the_value_and_gradient_of_any_formula(seed, share, n_units):
+    def formula(y, x, a, b, slope):
+        rng, values = np.random.default_rng(seed), [y, x[..., 0], a, b, shift(x, slope), y + a]
+        for step in rng.choice(STEPS, 7):
+            values.append(step(*(values[i] for i in rng.choice(len(values), 2, replace=False))))
+        return pt.add(*values[-4:]) + 0 * y
+
+    case = Case(formula, 150, 3, 1 + 2 * (seed % 2), share, n_units)
+    case.check(case.point, lambda point: case.weights @ logsumexp(case.scores(point), 1))

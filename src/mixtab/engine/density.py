@@ -10,7 +10,7 @@ import numpy as np
 
 from mixtab.data.table import Table
 from mixtab.engine.controls import Controls
-from mixtab.engine.kernel import FROZEN, GIVEN, GRADIENT
+from mixtab.engine.kernel import FROZEN, GIVEN
 from mixtab.engine.recording import record
 from mixtab.engine.shard import Prediction, Shard
 from mixtab.model.model import Model
@@ -121,17 +121,6 @@ class Evaluator:
         """Raise what went wrong in Python, if `call` was made from a thread that is not Python's."""
         for call in (self.call, *(shard.tape.external for shard in self.shards)):
             call.raise_failure()
-
-    def freeze(self, membership: np.ndarray) -> None:
-        """Hold the memberships at these until `thaw`, which makes the density the objective of an M-step."""
-        for shard, part in zip(self.shards, self.density.parts, strict=True):
-            shard.set_membership(membership[part])
-        self.controls.modes[0] = GIVEN
-        self(np.zeros_like(self.gradient))
-        self.controls.modes[0] = FROZEN
-
-    def thaw(self) -> None:
-        self.controls.modes[0] = GRADIENT
 
 
 def predict[R](

@@ -9,7 +9,7 @@ import numpy as np
 from mixtab.engine.kernel import Pass, pass_over_rows
 from mixtab.engine.lookups import Lookup, Lookups, lanes_for
 from mixtab.engine.nested import Nested, copies_of
-from mixtab.engine.sources import Sources, rounded_up
+from mixtab.engine.sources import Sources, new_cursor, rounded_up
 from mixtab.native.lanes import BLOCK
 from mixtab.native.machine import ADD, MULTIPLY
 from mixtab.native.routines import Call
@@ -38,7 +38,7 @@ class Layout:
 
     def bind(self, mode: np.ndarray, factors: np.ndarray, gradient: np.ndarray) -> Call:
         """The kernel, with memory of its own for one thread."""
-        cursor, sources = np.zeros(2, np.int64), self.sources
+        cursor, sources = new_cursor(), self.sources
         handles, calls = sources.bind(cursor, factors, gradient)
         n_rows, size = rounded_up(len(self.weights), BLOCK), (1 + lanes_for(self.k)) * BLOCK
         weights, linear = aligned_zeros(n_rows), slice(sources.n_linear_factors)
@@ -107,27 +107,27 @@ class LayoutBuilder:
             codes, slots = np.where(absent, len(slots), codes), np.vstack([slots, np.full(self._k, ZERO, np.int32)])
         return self._lookups.append((codes, slots))
 
-    def add_formula(
-        self, formula: Callable[..., Any], where: np.ndarray, data: Mapping[str, np.ndarray], parameters: Mapping
-    ) -> None:
+    def add_formula(self, formula: Callable[..., Any], where: np.ndarray, data: Mapping, parameters: Mapping) -> None:
         """Add formula(**data, **parameters) in the rows that `where` marks, of which there must be some."""
-        data = {name: array[where][:, None] for name, array in data.items()}
-        n_rows = int(where.sum())
-        columns = [column for array in data.values() for column in array.reshape(n_rows, -1).T]
-        if (distinct := few_distinct(columns, max(n_rows, BLOCK) // ROWS_PER_ENTRY)) is None:
-            try:
-                trace = trace_row(formula, data, parameters, self._tape, self._k)
-            except (Untraceable, ValueError, IndexError):  # it needs to see all its rows; a real fault is raised again
-                distinct = few_distinct(columns, n_rows)
-            else:
-                algebra = RowAlgebra(self._tape, trace, n_rows)
-                if where.mean() < _SPARSE:
-                    return self._subset(where).add_rows(algebra, where[where])
-                return self.add_rows(algebra, where)
-        places, rows = distinct  # type: ignore[misc]
-        table = evaluate(formula, tape=self._tape, **{name: array[rows] for name, array in data.items()}, **parameters)
+        n_rows, chosen = int(where.sum()), {name: array[where][:, None] for name, array in data.items()}
+        if few_distinct(_columns_of(chosen), max(n_rows, BLOCK) // ROWS_PER_ENTRY):
+            return self.add_unrolled(formula, where, data, parameters)
+        try:
+            trace = trace_row(formula, chosen, parameters, self._tape, self._k)
+        except (Untraceable, ValueError, IndexError):  # it needs to see all its rows; a real fault is raised again
+            return self.add_unrolled(formula, where, data, parameters)
+        builder, rows = (self._subset(where), where[where]) if where.mean() < _SPARSE else (self, where)
+        return builder.add_rows(RowAlgebra(self._tape, trace, n_rows), rows)
+
+    def add_unrolled(self, formula: Callable[..., Any], where: np.ndarray, data: Mapping, parameters: Mapping) -> None:
+        """The same as a lookup, whose entries the tape works out for each distinct row."""
+        chosen = {name: array[where][:, None] for name, array in data.items()}
+        places, rows = few_distinct(_columns_of(chosen), len(where))  # type: ignore[misc]
+        table = evaluate(
+            formula, tape=self._tape, **{name: array[rows] for name, array in chosen.items()}, **parameters
+        )
         slots = np.broadcast_to(self._tape.slots(table), (len(rows), self._k))
-        return self.add_lookup(_in_all_rows(places, where, -1), Traced(slots))
+        self.add_lookup(_in_all_rows(places, where, -1), Traced(slots))
 
     def add_steps(self, scores: list[Sum], where: np.ndarray) -> None:
         self._formulas.append((scores, where))
@@ -201,6 +201,10 @@ class LayoutBuilder:
             some = terms[start : start + _STATISTICS_AT_ONCE]
             writer.add([{term: slots[j] for term, slots in some if slots[j] != ZERO} for j in range(self._k)])
         return writer.program() if terms else None, lookups
+
+
+def _columns_of(data: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    return [column for array in data.values() for column in array.reshape(len(array), -1).T]
 
 
 def _in_all_rows(values: np.ndarray | float, where: np.ndarray, elsewhere: float) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 
 from mixtab.engine.kernel import clear, exp_below, log_and_reciprocal
 from mixtab.engine.lookups import lanes_for
-from mixtab.engine.sources import Sources, rounded_up
+from mixtab.engine.sources import Sources, new_cursor, rounded_up
 from mixtab.native.lanes import (
     BLOCK,
     WIDE,
@@ -76,7 +76,7 @@ class Nested:
         return self.sources.slots
 
     def bind(self, outer: np.ndarray, factors: np.ndarray, gradient: np.ndarray) -> list[Call]:
-        cursor, rows = np.zeros(2, np.int64), np.argsort(self.targets, kind="stable")
+        cursor, rows = new_cursor(), np.argsort(self.targets, kind="stable")
         handles, calls = self.sources.bind(cursor, factors, gradient)
         offsets, n_rows = aligned_zeros(rounded_up(len(self.offsets), BLOCK)), rounded_up(len(rows), WIDE)
         offsets[: len(self.offsets)] = self.offsets

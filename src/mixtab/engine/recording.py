@@ -108,7 +108,7 @@ class TapedScores:
             # Rounded up to a power of two, so that few graphs are built.
             most = np.minimum(2 ** np.ceil(np.log2(np.maximum(n_missing, 1))), values.shape[1] - 1) * (n_missing > 0)
             for count in np.unique(most[most > 0]):
-                self.add(
+                self.builder.add_unrolled(  # each row picks parameters of its own, which a row program cannot
                     _OfValue(Formula(family, "missing_cells_term"), (int(count),)), most == count, data, parameters
                 )
         return None

@@ -108,11 +108,12 @@ def forward(address: int) -> float:
 
 @helper
 def _add_adjoint(m: RowMachine, term: int, coefficient: float, adjoint: Any) -> None:
-    place = m.terms[term, ADJOINT]
-    if m.terms[term, FLAGS] & FIRST_TO_ADD:
-        store(m.adjoints, place, scale(coefficient, adjoint))
+    place, flags = m.terms[term, ADJOINT], m.terms[term, FLAGS]
+    carried = carry(adjoint, coefficient) if flags & MAY_BE_INFINITE else scale(coefficient, adjoint)
+    if flags & FIRST_TO_ADD:
+        store(m.adjoints, place, carried)
     else:
-        store(m.adjoints, place, add_scaled(load_block(m.adjoints, place), coefficient, adjoint))
+        add_to(m.adjoints, place, carried)
 
 
 @helper
