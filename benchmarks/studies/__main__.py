@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 
-STUDIES = ["choice_of_k", "calibration", "flags", "family_choice", "description"]
+STUDIES = ["choice_of_k", "calibration", "flags", "family_choice", "description", "findings", "defects"]
 
 
 def rounded(figure):
