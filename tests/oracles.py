@@ -104,6 +104,22 @@ class Counts:
 
 
 @dataclass
+class Percentages:
+    p: np.ndarray
+    alpha: float
+
+    def rvs(self, size, random_state):
+        return 100 * random_state.dirichlet(self.alpha * np.array(self.p), size)
+
+    def logpdf(self, row):
+        seen, a = ~np.isnan(row), self.alpha * np.array(self.p)
+        shares = row[seen] / 100
+        if not seen.all():
+            shares, a = np.append(shares, 1 - shares.sum()), np.append(a[seen], a[~seen].sum())
+        return stats.dirichlet.logpdf(shares, a) - (len(a) - 1) * np.log(100)
+
+
+@dataclass
 class Correlated:
     mu: np.ndarray
     sigma: np.ndarray
@@ -188,6 +204,7 @@ CASES = {
         ),
         Case(mt.Multinomial(columns=ABC), Counts, two(p=SPLITS)),
         Case(mt.DirichletMultinomial(columns=ABC), Counts, two(p=SPLITS, alpha=(4, 12))),
+        Case(mt.Composition(columns=ABC, total=100), Percentages, two(p=SPLITS, alpha=(20, 40))),
         Case(
             mt.MvNormal(columns=ABC),
             Correlated,

@@ -160,7 +160,20 @@ def identifier(frame, z, rng):
 
 
 # The code comes last, so that it is in the column alone and not in what was worked out from it.
-DEFECTS = [copy, formula, total, shares, one_hot, answers, skip_pattern, ticks, scale, ceiling, identifier, missing_code]
+DEFECTS = [
+    copy,
+    formula,
+    total,
+    shares,
+    one_hot,
+    answers,
+    skip_pattern,
+    ticks,
+    scale,
+    ceiling,
+    identifier,
+    missing_code,
+]
 
 
 def planted(seed):

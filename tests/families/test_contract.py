@@ -17,7 +17,8 @@ def case(request):
 
 
 def test_every_built_in_family_has_a_case():
-    assert {name for name, family in FAMILIES.items() if family.__module__.startswith("mixtab.")} < set(CASES)
+    built_in = {name for name, family in FAMILIES.items() if family.__module__.startswith("mixtab.")}
+    assert built_in - {"one_hot", "answer", "answers"} < set(CASES)  # those are other ways to write a label
 
 
 @pytest.mark.parametrize("k", [1, 5])

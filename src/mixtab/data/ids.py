@@ -16,7 +16,7 @@ _ID = rf"(.* )?(({_OWNER})?id|uu?id|guid|identifier|seqn|pidp?|zip( ?code)?|post
 _NUMBERED = rf"(.* )?({_OWNER}|serial|seq|id) ?(no|nr|num|number|key|code)"
 # Names that a measurement might have too, so they count only when hardly any value repeats.
 _SERIAL = rf".*(\bno|nr|number|num|code|key)|{_OWNER}|index|idx|obs|observation|serial|seq\w*|ref|(tele)?phone|#"
-_WORD_IN_ID = r".*(oid|[lpmsrt]aid|\baid|valid|acid|grid|fluid|lipid|ovid|rapid|quid|solid|kid|bid|mid|brid|arid|amid)"
+_WORD_IN_ID = r".*(oid|paid|caid|valid|acid|fluid|lipid|covid|liquid|solid|hybrid|\b([lmrs]?aid|grid|rapid|[kbm]id))"
 _OF_A_UNIT = rf"(.* )?({_PERSON}|case) ?(id|no|nr|num|number|key|code)?( \d+)?|[pu]?id|pidp|seqn|id ?(no|nr|num|code)"
 
 

@@ -53,5 +53,6 @@ def _separates_answers(texts: list[str], mark: str) -> bool:
     recurring = {part for part, count in uses.items() if count > 1}
     first, later = {parts[0] for parts in lists}, {part for parts in lists for part in parts[1:]}
     repeats_itself = np.mean([len(set(parts)) < len(parts) for parts in lists]) > 0.1  # such as the genotype A/A
-    combines = len({frozenset(parts) for parts in lists if recurring.issuperset(parts)}) > len(recurring) >= 2
+    fewest = 3 if mark in "+/" else 2  # these also occur within labels
+    combines = len({frozenset(parts) for parts in lists if recurring.issuperset(parts)}) > len(recurring) >= fewest
     return combines and not repeats_itself and 2 * len(first & later & recurring) >= len(recurring)

@@ -13,7 +13,7 @@ _EVIDENCE = 15.0  # rows that would be expected to break the relation if the col
 _SLIPS = 0.005  # of the rows, in which a copy may differ
 _DERIVED = re.compile(
     r"bmi|log\d*|ln|sqrt|sq|squared|ratio|rate|per|pct|percent|total|sum|mean|avg|average|index|"
-    r"area|volume|diff|difference|net|z|std|scaled|norm|rank|copy"
+    r"area|volume|diff|difference|net|zscore|std|scaled|norm|rank|copy"
 )
 
 
@@ -81,8 +81,10 @@ def _slips(pairs: pd.DataFrame, given: str) -> float:
 
 def _is_beyond_chance(pairs: pd.DataFrame) -> bool:
     """Whether rows that share a value of x are enough to show that they share y as well."""
-    n_rows = pairs["rows"].sum()
-    return (n_rows - pairs["x"].nunique()) * (1 - pairs.groupby("y")["rows"].sum().max() / n_rows) >= _EVIDENCE / 2
+    shares = pairs.groupby("y")["rows"].transform("sum") / pairs["rows"].sum()
+    surprises = (pairs["rows"] - 1) * (1 - shares)
+    # One value in common, such as the zeros of two amounts, is no function yet.
+    return bool(surprises.sum() - surprises.max() >= _EVIDENCE * 2 / 3)
 
 
 def _is_monotone(pairs: pd.DataFrame) -> bool:

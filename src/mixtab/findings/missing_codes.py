@@ -14,6 +14,7 @@ _LOW = rf"-([1-9]|{_HIGH})"
 _FEWEST_ROWS = 3  # fewer are wild cells, which the diagnostics name one by one
 _LARGEST_SHARE = 0.5
 _RARE = 0.01
+_MOST_CODES = 7
 
 
 def is_code(value: object) -> bool:
@@ -57,7 +58,7 @@ def _leading(pattern: str, values: np.ndarray) -> int:
 
 def _above(column: TypedColumn) -> list[float]:
     distinct, counts = (array[::-1] for array in column.tally)
-    for n in range(min(_leading(rf"{_HIGH}|[789]", distinct), 6), 0, -1):
+    for n in range(min(_leading(rf"{_HIGH}|[789]", distinct), _MOST_CODES), 0, -1):
         codes, rest, heap = distinct[:n], distinct[n:], counts[:n].sum()
         if not _FEWEST_ROWS <= heap <= _LARGEST_SHARE * counts.sum() or counts[n - 1] < min(heap / n / 4, 3):
             continue
@@ -66,7 +67,7 @@ def _above(column: TypedColumn) -> list[float]:
             is_scale = (np.diff(rest) == -1).all() and rest[-1] in (0, 1) and counts[n] >= 10
             if is_scale and (9 in codes or n > 1) and heap >= 5 and codes[-1] > rest[0] + 1:
                 return list(codes[::-1])
-        elif _stands_apart(codes[-1], heap, rest, counts[n:]):
+        elif np.mean(rest % 10 == 9) < 0.5 and _stands_apart(codes[-1], heap, rest, counts[n:]):  # or they are prices
             if heap < _RARE * counts.sum() and _may_be_in_long_tail(codes[-1], rest, counts[n:]):
                 code = as_level(codes[0])
                 column.notes.append(f"{code} may be a ceiling or a code; if a code, give it as missing=[{code}]")
@@ -77,16 +78,16 @@ def _above(column: TypedColumn) -> list[float]:
 
 def _below(column: TypedColumn) -> list[float]:
     distinct, counts = column.tally
-    for n in range(min(_leading(_LOW, distinct), 9), 0, -1):
+    for n in range(min(_leading(_LOW, distinct), _MOST_CODES), 0, -1):
         codes, rest, heap = distinct[:n], distinct[n:], counts[:n].sum()
-        if not _FEWEST_ROWS <= heap <= _LARGEST_SHARE * counts.sum():
+        if not _FEWEST_ROWS * n <= heap <= _LARGEST_SHARE * counts.sum():
             continue
         if rest[0] >= 0:
             # Whole numbers that run through zero, as on a scale from -2 to 2, are what they seem.
             runs_on = rest[0] - codes[-1] <= 2 and (rest == np.round(rest)).all() and rest[0] <= 1
             is_mirrored = np.isin(-codes, rest).all() and rest[-1] <= 2 * -codes[0]
             lone = n == 1 and heap >= max(10, counts[n] / 3) and (len(rest) >= 6 or rest[0] > 0)
-            if not is_mirrored and (not runs_on or lone or (rest[0] > 0 and len(rest) > 2)):
+            if not is_mirrored and (not runs_on or lone or (rest[0] > 0 and len(rest) > 2 and heap >= 5 * n)):
                 return list(codes)
         if codes[-1] <= -7 and _stands_apart(codes[-1], heap, rest, counts[n:]):
             return list(codes)
