@@ -112,9 +112,24 @@ class Fit(FitResult, Analyses, Reporting):
 
     # Files
 
-    def save(self, path: Path) -> None:
-        """Write one netCDF file, which `mt.load` and ArviZ both open. It holds the modelled columns' values."""
-        storage.save(path, self.idata, [self])
+    def save(self, path: Path, *, data: bool = True) -> None:
+        """Write one netCDF file, which `mt.load` opens.
+
+        Parameters
+        ----------
+        path : str or path
+        data : bool
+            Whether the file holds the modelled columns' values, and the groups that ArviZ reads. Without them it is
+            small, and has all that scoring new rows needs.
+
+        Examples
+        --------
+        >>> fit.save("model.nc", data=False)  # doctest: +SKIP
+        """
+        if data and self.has_rows:
+            storage.save(path, self.idata, [self])
+        else:
+            storage.save_without_rows(path, self)
 
     # Figures. Matplotlib loads when the first is drawn.
 

@@ -12,6 +12,7 @@ MAX_MAGNITUDE = 1e100  # squares and sums of such values must stay finite
 
 LOG_LIKELIHOOD_VALUES = 25_000_000  # in `idata.log_likelihood`: 200 MB
 PREDICTIVE_VALUES = 10_000_000  # in `idata.posterior_predictive`: 80 MB
+LAZY_PREDICTIVE_VALUES = 500_000_000  # there, if each column is drawn only when it is read
 ROW_DRAWS = 200_000_000  # rows x draws behind memberships, WAIC and LOO, before the draws are thinned
 FEWEST_DRAWS = 200  # they are never thinned below this
 

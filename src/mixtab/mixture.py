@@ -24,7 +24,7 @@ from mixtab.inference.options import Options, require_whole
 from mixtab.limits import MAX_CLUSTERS
 from mixtab.model.membership import Membership
 from mixtab.model.model import Model
-from mixtab.model.pymc_model import build_pymc_model
+from mixtab.model.pymc_model import MixtureModel, build_pymc_model
 from mixtab.posterior.traces import posterior_from_trace, prior_tree
 from mixtab.progress import progress_bar
 from mixtab.schema import Schema, SchemaLike, schema_for
@@ -116,23 +116,50 @@ class Mixture:
         warn_if_untrustworthy(fit)
         return fit
 
-    def to_pymc(self, df: Any, **roles: Any) -> pm.Model:
-        """The PyMC model, with the clusters summed out of its observed variable `rows`.
+    def to_pymc(self, df: Any, *, missing_parents: bool = False, **roles: Any) -> MixtureModel:
+        """The PyMC model, with the clusters summed out of its observed variable `rows`. See docs/pymc.md.
 
-        `roles` are `weights`, `weights_are`, `labels` and `unit`, as in `fit`.
+        Parameters
+        ----------
+        df : table
+            Scales the priors, and is the model's first data.
+        missing_parents : bool
+            Whether `log_joint` and `membership` allow for any missing cell in the columns that others are `given`,
+            and not just for the patterns in `df`. That takes longer to compile.
+        **roles
+            `weights`, `weights_are`, `labels` and `unit`, as in `fit`.
+
+        Examples
+        --------
+        >>> trace = pm.sample(model=mixture.to_pymc(df))  # doctest: +SKIP
         """
         prepared = self.prepare(df, **roles)
-        return build_pymc_model(prepared.model, prepared.data)
+        return build_pymc_model(prepared.model, prepared.data, missing_parents)
 
     def prior_predictive(self, df: Any, seed: int | None = None, *, draws: int = 500) -> xr.DataTree:
         """Parameters and tables drawn from the prior, beside the observed table."""
         options, prepared = Options(seed=seed, draws=draws).checked(), self.prepare(df)
         return prior_tree(prepared.model, prepared.data, options.draws, options.seed)
 
-    def from_trace(self, idata: xr.DataTree, df: Any, **roles: Any) -> Fit:
-        """A relabelled `Fit` from draws that you took from `to_pymc`, given the same table and `roles`."""
-        frame, schema, model, data = self.prepare(df, **roles)
-        fit = Fit(posterior_from_trace(model, data, idata), schema, frame)
+    def from_trace(self, idata: xr.DataTree, df: Any, *, model: pm.Model | None = None, **roles: Any) -> Fit:
+        """A relabelled `Fit` from draws that you took from `to_pymc`, with any variables that you added.
+
+        Parameters
+        ----------
+        idata : DataTree
+            From `pm.sample`, or from the `sample` method of what `pm.fit` returns.
+        df, **roles
+            As they were given to `to_pymc`.
+        model : pm.Model, optional
+            The model that you sampled, whose likelihood gives the memberships, WAIC and LOO. By default, the one
+            from `to_pymc` that has the trace's variables.
+
+        Examples
+        --------
+        >>> mixture.from_trace(trace, df).predict()  # doctest: +SKIP
+        """
+        prepared = self.prepare(df, **roles)
+        fit = Fit(posterior_from_trace(prepared.model, prepared.data, idata, model), prepared.schema, prepared.frame)
         warn_if_untrustworthy(fit)
         return fit
 

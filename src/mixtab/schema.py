@@ -251,13 +251,11 @@ def _as_family(given: Any) -> Family:
 
 
 def _as_setting(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    return Prior(str(value.get("prior")), **{key: argument for key, argument in value.items() if key != "prior"})
+    return Prior.from_dict(value) if isinstance(value, dict) else value
 
 
 def _as_plain(family: Family) -> Any:
-    priors = {name: {"prior": prior.name, **prior.arguments} for name, prior in family.priors.items()}
+    priors = {name: prior.to_dict() for name, prior in family.priors.items()}
     limits = {"censored": family.limits} if "censored" in family.options else {}  # TOML has no None
     return {"family": family.name, **family.options, **limits, **priors} if family.options or priors else family.name
 
@@ -266,7 +264,7 @@ def _as_code(family: Family) -> str:
     if not family.options and not family.priors:
         return repr(family.name)
     settings = [f"{key}={list(v) if isinstance(v, tuple) else v!r}" for key, v in family.options.items()]
-    settings += [f"{name}=mt.{prior!r}" for name, prior in family.priors.items()]
+    settings += [f"{name}={prior.to_code()}" for name, prior in family.priors.items()]
     prefix = "mt." * type(family).__module__.startswith("mixtab.")
     return f"{prefix}{type(family).__name__}({', '.join(settings)})"
 

@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 class Sweep(SweepResult[Fit], SweepAnalyses, Reporting):
     """What `mt.sweep` returns. `sweep[k]` is a `Fit`, and `failures` says why any K has none."""
 
-    def save(self, path: Path) -> None:
-        """Write every fit to one netCDF file, which `mt.load` and ArviZ both open."""
+    def save(self, path: Path, *, data: bool = True) -> None:
+        """Write every fit to one netCDF file; or with `data=False`, just the best, as `Fit.save` does."""
+        if not data:
+            self.best.save(path, data=False)
+            return
         others = [self[k] for k in self if k != self.best_k]
         notes = {
             "choice": asdict(self.choice),

@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 from scipy.special import logsumexp
 
 import mixtab as mt
-from mixtab.posterior import draws, groups
+from mixtab.posterior import draws, groups, table_groups
 from mixtab.posterior.convergence import measure_mixing
 
 
@@ -28,10 +28,12 @@ def test_idata_has_the_groups_and_works_with_arviz(shop_fit):
         "observed_data",
         "membership",
         "checks",
+        "prior",
+        "log_prior",
     }
     assert set(idata.children) == expected
     assert idata.posterior["share"].dims == ("chain", "draw", "cluster")
-    assert dict(idata.log_likelihood.sizes) == {"chain": 4, "draw": 1000, "row": 600}
+    assert dict(idata.log_likelihood["rows"].sizes) == {"chain": 4, "draw": 1000, "row": 600}
     theirs, ours = az.summary(idata, round_to="none"), shop_fit.summary()
     np.testing.assert_allclose(
         ours[["mean", "sd", "ess_bulk", "r_hat"]], theirs[["mean", "sd", "ess_bulk", "r_hat"]], rtol=1e-3
@@ -95,7 +97,8 @@ def test_a_row_with_nothing_in_it_works_in_arviz_too():
 
 def test_large_tables_keep_to_their_budgets_and_waic_still_covers_every_row(shop_fit, monkeypatch):
     monkeypatch.setattr(groups, "LOG_LIKELIHOOD_VALUES", 400_000)
-    monkeypatch.setattr(groups, "PREDICTIVE_VALUES", 20_000)
+    monkeypatch.setattr(table_groups, "LOG_LIKELIHOOD_VALUES", 400_000)
+    monkeypatch.setattr(table_groups, "PREDICTIVE_VALUES", 20_000)
     monkeypatch.setattr(draws, "ROW_DRAWS", 300_000)
     posterior = shop_fit.posterior
     lean = mt.Fit(

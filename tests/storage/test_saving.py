@@ -226,8 +226,9 @@ def test_a_family_that_is_defined_again_leaves_earlier_fits_as_they_were(tmp_pat
     define(pm.Logistic)
     found.save(tmp_path / "fit.nc")
     loaded = mt.load(tmp_path / "fit.nc")
-    assert loaded.schema == found.schema
-    pd.testing.assert_series_equal(loaded.score_samples(frame), found.score_samples(frame))
+    for other in (loaded, pickle.loads(pickle.dumps(found))):
+        assert other.schema == found.schema
+        pd.testing.assert_series_equal(other.score_samples(frame), found.score_samples(frame))
     first.distribution = lambda _, mu: pm.Normal.dist(mu, 1.0)
     with pytest.raises(mt.SchemaError, match="another distribution"):
         mt.load(tmp_path / "fit.nc")

@@ -62,6 +62,7 @@ def _record_parameters(model: Model, tape: Tape, with_prior: bool) -> tuple[dict
         }
         if with_prior and free.slots.size:
             arguments = stacked([variable.parameter.prior.arrays for variable in alike], free.slots.ndim)
+            arguments |= {key: values[name] for key, name in alike[0].hyperparameters.items()}  # type: ignore[misc]
             log_prior = evaluate(prior_log_density, prior.name, value, tape=tape, **arguments)
             terms += [tape.slots(log_jacobian).ravel(), tape.slots(log_prior).ravel()]
     tape.inside_support = False

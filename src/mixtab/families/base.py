@@ -20,12 +20,12 @@ from mixtab.families.observed import Observed
 from mixtab.families.options import READING_OPTIONS, reading_options
 from mixtab.families.parameters import Parameter
 from mixtab.families.priors import UNCOMPILED, Prior
+from mixtab.families.registry import FAMILIES, pickled_with_class
 from mixtab.families.supports import SUPPORTS
 
 type Tensor = TensorVariable
 type Terms = list[tuple[Any, Any]]
 
-FAMILIES: dict[str, type["Family"]] = {}
 SLOPE = "slope"  # the parameter that `given=` adds
 _DRAWS_FOR_MEAN = 200
 # Any family takes them, and none of its formulas depends on them.
@@ -135,6 +135,9 @@ class Family:
         bare = self.with_options(**dict.fromkeys(_COMMON_OPTIONS))
         vars(bare)["priors"] = {}
         return bare
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return super().__reduce_ex__(protocol) if FAMILIES.get(self.name) is type(self) else pickled_with_class(self)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A family is immutable; make another {type(self).__name__}.")

@@ -1,13 +1,14 @@
 """A family's parameter: its prior, its range and its shape; and the kinds that many families share."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from mixtab.errors import SchemaError
 from mixtab.families.links import Link, Number, Simplex, scalar_link
-from mixtab.families.priors import Prior
+from mixtab.families.priors import Prior, sizes_of_arguments
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +27,23 @@ class Parameter:
     @classmethod
     def from_prior(cls, prior: Prior) -> "Parameter":
         """A parameter whose range is its prior's support."""
-        widths = [prior.arrays[name] for name in ("sigma", "b", "beta", "s") if name in prior.arguments]
+        widths = [prior.arrays[name] for name in ("sigma", "b", "beta", "s") if name in prior.arrays]
+        widths += [prior.hyperpriors[name].typical() for name in ("sigma", "b", "s") if name in prior.hyperpriors]
         return cls(prior, prior.typical(), widths[0] if widths else 1.0, prior.bounds())
 
     @property
     def link(self) -> Link:
         lower, upper = np.maximum(self.bounds[0], self.floor), np.minimum(self.bounds[1], self.ceiling)
         return self.vector_link or scalar_link(lower, upper, self.typical, self.scale)
+
+    @cached_property
+    def hyperparameters(self) -> dict[str, "Parameter"]:
+        """Those of its prior's arguments that have priors themselves: one for all clusters, at each level."""
+        levels = self.levels if self.clusters == "each" else ()
+        return {
+            name: replace(Parameter.from_prior(prior), levels=levels, clusters="shared")
+            for name, prior in self.prior.hyperpriors.items()
+        }
 
     def is_on_floor(self, by_cluster: np.ndarray) -> bool:
         return bool(np.all(self.floor > 0) and (by_cluster < 1.05 * self.floor).any())
@@ -42,7 +53,7 @@ class Parameter:
         vector_priors = {"Dirichlet", "ZeroSumNormal"} & {prior.name, self.prior.name}
         if vector_priors and prior.name != self.prior.name:
             raise SchemaError(f"{where} cannot take {prior!r}; use a prior like {self.prior!r}.")
-        if any(value.ndim and value.size != len(self.levels) for value in prior.arrays.values()):
+        if sizes_of_arguments(prior) - {len(self.levels)}:
             allowed = f"one number, or one for each of {list(self.levels)}" if self.levels else "one number"
             raise SchemaError(f"{where}: each argument of {prior!r} must be {allowed}; all clusters share a prior.")
         if vector_priors:

@@ -24,7 +24,7 @@ from mixtab.model.membership import Covariates, Membership
 from mixtab.model.missing_parents import MissingParents
 from mixtab.model.regressors import Regressor, terms_of
 from mixtab.model.scores import Array, Arrays, Rows, Scores
-from mixtab.model.variables import Values, Variable, constrain, group_alike
+from mixtab.model.variables import Values, Variable, constrain, group_alike, with_hyperparameters
 from mixtab.native.tracing import evaluate
 
 _RULED_OUT = -1e30
@@ -157,6 +157,8 @@ class Model:
     def _layout(self) -> dict[str | None, dict[str, Variable]]:
         terms = tuple(name for covariate in self.covariates for name in covariate.term_names)
         own = self.membership.parameters(terms, self.concentration)
+        if terms and "share" in own:
+            raise SchemaError("With columns, `share` is the average over the rows; rename the membership's parameter.")
         wanted: list[tuple] = [(None, name, name, parameter, "covariate") for name, parameter in own.items()]
         for part in self.columns.values():
             wanted += [
@@ -166,18 +168,29 @@ class Model:
             ]
         layout: dict[str | None, dict[str, Variable]] = {owner: {} for owner in (None, *self.columns)}
         start = 0
-        for owner, name, full_name, parameter, dim in wanted:
-            layout[owner][name] = variable = Variable.of(full_name, parameter, dim, self.k, start)
-            start = variable.span.stop
+        for owner, *described in wanted:
+            for name, full_name, parameter, dim in with_hyperparameters(*described):
+                layout[owner][name] = variable = Variable.of(full_name, parameter, dim, self.k, start)
+                start = variable.span.stop
         return layout
 
-    @property
+    @cached_property
+    def hyperparameters(self) -> list[tuple[str | None, str, Variable]]:
+        """The variables that only priors depend on, each with its column and its name there."""
+        names = {name for variable in self.variables for name in variable.hyperparameters.values()}
+        return [(owner, key, v) for owner, owned in self._layout.items() for key, v in owned.items() if v.name in names]
+
+    def _of_likelihood(self, owner: str | None) -> dict[str, Variable]:
+        of_priors = {variable for _, _, variable in self.hyperparameters}
+        return {name: variable for name, variable in self._layout[owner].items() if variable not in of_priors}
+
+    @cached_property
     def of_membership(self) -> dict[str, Variable]:
-        return self._layout[None]
+        return self._of_likelihood(None)
 
     @cached_property
     def by_column(self) -> dict[str, dict[str, Variable]]:
-        return {name: self._layout[name] for name in self.columns}
+        return {name: self._of_likelihood(name) for name in self.columns}
 
     @cached_property
     def variables(self) -> list[Variable]:

@@ -1,8 +1,11 @@
-"""The mixture as an ordinary PyMC model."""
+"""The mixture as an ordinary PyMC model. docs/pymc.md shows how to build on it."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import pymc as pm
@@ -11,17 +14,124 @@ from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
 
 from mixtab.data.dataset import Dataset
+from mixtab.data.encoding import Encoding
+from mixtab.data.frames import as_frame, locate_columns
+from mixtab.data.sources import Unknown
 from mixtab.data.table import Table
-from mixtab.families.links import Increasing, Link
-from mixtab.families.priors import UNCOMPILED
+from mixtab.data.weights import read_weights, scale_weights
+from mixtab.families.links import Link
 from mixtab.model.model import Model
-from mixtab.model.simulation import replicate, with_totals
+from mixtab.model.priors import prior_arguments
+from mixtab.model.scores import Array, Arrays
+from mixtab.model.simulation import replicate
 from mixtab.model.symbolic import SymbolicScores
 from mixtab.model.variables import Variable
 
-OBSERVED = "rows"
-_REDRAWS = 20
+OBSERVED, LOG_JOINT = "rows", "log_joint"
+_WEIGHT, _LABEL, _FIRST_ROW = "row_weight", "known_cluster", "first_row_of_unit"
 _OUT_OF_RANGE = 600
+
+LIVE_MODELS: WeakSet["MixtureModel"] = WeakSet()  # so that `from_trace` can find the one that a trace came from
+
+
+class MixtureModel(pm.Model):
+    """A PyMC model whose table is data, with NaN for missing cells.
+
+    `model["log_joint"]` has each row's log-probability of each cluster together with its cells, and
+    `model["membership"]` its probability of each cluster given its cells. Neither is recorded in a trace.
+    """
+
+    encoding: Encoding
+
+    def data_for(self, df: Any, *, unknown: Unknown = "error", absent: Unknown = "error") -> dict[str, np.ndarray]:
+        """Another table as the arrays that `pm.set_data` takes. The priors stay those of the first.
+
+        Parameters
+        ----------
+        df : table
+            With any number of rows, and any cells missing.
+        unknown, absent : {"error", "missing"}
+            How to treat a level that the first table did not have, and a column that `df` lacks.
+
+        Examples
+        --------
+        >>> pm.set_data(model.data_for(new_rows), model=model)  # doctest: +SKIP
+        """
+        encoding, frame = self.encoding, as_frame(df)
+        table = encoding.read(frame, unknown, absent)
+        if encoding.weights and (found := locate_columns(frame, [encoding.weights.name], allow_absent=True)):
+            weights = read_weights(encoding.weights, found[encoding.weights.name])
+            counted = table.starts_unit & (table.observed | bool(encoding.unit))
+            table = replace(table, weights=scale_weights(weights, encoding.weights_are, counted))
+        return _Names.of(encoding).arrays(table)
+
+    def set_data(self, name: str, values: Any, coords: dict | None = None) -> None:
+        """As in PyMC, but NaN is allowed: it would turn that into a masked array, which data cannot hold."""
+        if name not in _Names.of(self.encoding).all:
+            super().set_data(name, values, coords)
+            return
+        values = np.array(values, self[name].dtype)
+        super().set_data(name, np.nan_to_num(values), coords)
+        self[name].set_value(values)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A table of tensors."""
+
+    values: Arrays
+    weights: Array
+    labels: Array
+    inputs: Arrays
+    wild: Arrays
+    first_row: Array | None  # for each row, that of its unit
+
+    @property
+    def starts_unit(self) -> Array:
+        positions = pt.arange(self.weights.shape[0])
+        return pt.ones_like(positions, dtype="bool") if self.first_row is None else pt.eq(self.first_row, positions)
+
+
+@dataclass(frozen=True)
+class _Names:
+    """What each array of a table is called in the PyMC model."""
+
+    values: dict[str, str]
+    inputs: dict[str, str]
+    wild: dict[str, str]
+    roles: tuple[str, ...]
+
+    @classmethod
+    def of(cls, encoding: Encoding) -> "_Names":
+        def named(names: Any, suffix: str) -> dict[str, str]:
+            return {name: f"{re.sub('/|::', '_', name).strip(':')}_{suffix}" for name in names}
+
+        roles = {_WEIGHT: encoding.weights, _LABEL: encoding.labels, _FIRST_ROW: encoding.unit}
+        return cls(
+            {column.name: f"{column.key}_data" for column in encoding.columns},
+            named(encoding.inputs, "input"),
+            named(encoding.fences, "wild"),
+            tuple(name for name, is_used in roles.items() if is_used),
+        )
+
+    @property
+    def all(self) -> list[str]:
+        return [*self.values.values(), *self.inputs.values(), *self.wild.values(), *self.roles]
+
+    def arrays(self, table: Table) -> dict[str, np.ndarray]:
+        found = {_WEIGHT: table.weights, _LABEL: table.labels, _FIRST_ROW: table.first_rows[table.unit_of_row]}
+        for names, arrays in ((self.values, table.values), (self.inputs, table.inputs), (self.wild, table.wild)):
+            found |= {name: arrays[column] for column, name in names.items()}
+        return {name: found[name] for name in self.all}
+
+    def fields(self, arrays: Arrays, xp: Any) -> tuple:
+        """The fields of a `Table`, in their order."""
+        values, inputs, wild = (
+            {column: arrays[name] for column, name in names.items()} for names in (self.values, self.inputs, self.wild)
+        )
+        ones = xp.ones(next(iter(values.values())).shape[:1])
+        weights, labels = arrays.get(_WEIGHT, ones), arrays.get(_LABEL, np.nan * ones)
+        return values, weights, labels, inputs, wild, arrays.get(_FIRST_ROW)
 
 
 class _LinkTransform(Transform):
@@ -45,100 +155,95 @@ class _LinkTransform(Transform):
         return self.link.constrain(value, **self.constants)[1]
 
 
-def build_pymc_model(model: Model, data: Dataset) -> pm.Model:
-    table, columns = data.rows(), model.encoding.columns
-    like = with_totals(model, table, data.table, np.random.default_rng(0))
-    observed = np.column_stack([_filled(like[column.name]) for column in columns])
+def build_pymc_model(model: Model, data: Dataset, missing_parents: bool = False) -> MixtureModel:
+    table, columns, names = data.rows(), model.encoding.columns, _Names.of(model.encoding)
     cells = [f"{c.name}[{j}]" if c.family.is_vector else c.name for c in columns for j in range(len(c.sources))]
-    coords = {"cluster": range(model.k), "row": range(len(table)), "cell": cells, **model.coords}
     start = model.constrain(np.zeros((1, model.size)))
-    with pm.Model(coords=coords) as built:
-        variables = [_declare(variable, start[variable.name][0]) for variable in model.variables]
-        if model.covariates:
-            scores = SymbolicScores(np.ones(len(table), bool), model.k)
-            unlabelled = replace(table, labels=np.full(len(table), np.nan), units=None)
-            model.add_membership(scores, unlabelled, {variable.name: variable for variable in variables})
-            weights = table.unit_weights
-            pm.Deterministic("share", weights @ pt.exp(scores.by_row) / weights.sum(), dims="cluster")
-            own = {name: built[name] for name in model.of_membership}
-            for name, value in model.membership.reported(model.covariate_scales, **own).items():
-                pm.Deterministic(name, value, dims=("covariate", "cluster"))
-        inputs = ",".join(f"({','.join(f'd{i}_{j}' for j in range(v.ndim))})" for i, v in enumerate(variables))
+    with MixtureModel(coords={"cluster": range(model.k), "cell": cells, **model.coords}) as built:
+        built.encoding = model.encoding
+        built.add_coord("row", length=len(table))  # without values, so that new data need no new coordinates
+        arrays = {name: _declare_data(built, name, array) for name, array in names.arrays(table).items()}
+        values = {v.name: _declare(built, v, start[v.name][0]) for v in model.variables}
+        rows = _Rows(*names.fields(arrays, pt))
+        if "share" not in values:
+            _declare_shares(model, rows, values)
+
+        log_joint = _log_joint(model, rows, values, prune=not missing_parents)
+        for name, tensor in ((LOG_JOINT, log_joint), ("membership", pt.special.softmax(log_joint, axis=1))):
+            tensor.name = name
+            built.add_named_variable(tensor, dims=("row", "cluster"))
+
+        cores = [f"({','.join(f'd{i}_{j}' for j in range(v.ndim))})" for i, v in enumerate(values.values())]
+        cores += [f"(c{i})" if array.ndim == 2 else "()" for i, array in enumerate(arrays.values())]
         pm.CustomDist(
             OBSERVED,
-            *variables,
-            logp=lambda value, *parameters: _log_density(model, table, value, parameters),
-            random=lambda *parameters, rng, size: _random(model, table, data.table, parameters, rng),
-            signature=f"{inputs}->({observed.shape[1]})",
-            observed=observed,
+            *values.values(),
+            *arrays.values(),
+            logp=partial(_log_density, model, not missing_parents),
+            random=partial(_random, model, data.table),
+            signature=f"{','.join(cores)}->({len(cells)})",
+            observed=pt.concatenate([v if v.ndim == 2 else v[:, None] for v in rows.values.values()], axis=1),
             dims=("row", "cell"),
         )
+    LIVE_MODELS.add(built)
     return built
 
 
-def draw_from_prior(model: Model, draws: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Unlike PyMC's own draws, these respect the floors and the order of cutpoints, as the posterior does."""
-    values = {name: start.repeat(draws, 0) for name, start in model.constrain(np.zeros((1, model.size))).items()}
-    for variable in model.variables:
-        if 0 in variable.free_shape:
-            continue
-        parameter, drawn = variable.parameter, values[variable.name]
-        arguments = _prior_arguments(variable, drawn.shape[-1:])
-        if parameter.prior.name == "ZeroSumNormal":  # PyMC would take seconds to compile it
-            drawn[:] = rng.normal(0, arguments.get("sigma", 1), drawn.shape)
-            drawn -= drawn.mean(-1, keepdims=True)
-            continue
-        distribution = getattr(pm, parameter.prior.name).dist(**arguments, shape=drawn.shape)
-        outside = np.ones(drawn.shape, bool)
-        for _ in range(_REDRAWS):
-            drawn[outside] = pm.draw(distribution, random_seed=rng, mode=UNCOMPILED)[outside]
-            if not (outside := (drawn < parameter.floor) | (drawn > parameter.ceiling)).any():
-                break
-        np.clip(drawn, parameter.floor, parameter.ceiling, out=drawn)
-        if isinstance(variable.link, Increasing):
-            drawn.sort()
-    return values
+def _declare_data(built: MixtureModel, name: str, array: np.ndarray) -> TensorVariable:
+    dims = ("row", f"{name}_cell")[: array.ndim]
+    if array.ndim == 2:
+        built.add_coord(dims[1], range(array.shape[1]))
+    tensor = pm.Data(name, np.zeros_like(array), dims=dims, shape=(None, *array.shape[1:]))
+    built.set_data(name, array)
+    return tensor
 
 
-def _prior_arguments(variable: Variable, last_axis: tuple[int, ...]) -> dict[str, np.ndarray]:
-    prior = variable.parameter.prior
-    return {"a": prior.arrays["a"] * np.ones(last_axis)} if prior.name == "Dirichlet" else prior.arrays
-
-
-def _declare(variable: Variable, start: np.ndarray) -> TensorVariable:
+def _declare(built: MixtureModel, variable: Variable, start: np.ndarray) -> TensorVariable:
     if 0 in variable.free_shape:  # with one cluster, shares and contrasts are fixed
         return pm.Deterministic(variable.name, pt.constant(start).copy(), dims=variable.dims)
-    prior, arguments = variable.parameter.prior, _prior_arguments(variable, start.shape[-1:])
-    transform = _LinkTransform(variable.link)
-    return getattr(pm, prior.name)(variable.name, **arguments, dims=variable.dims, default_transform=transform)
+    arguments = prior_arguments(variable, start.shape, {k: built[name] for k, name in variable.hyperparameters.items()})
+    distribution, transform = getattr(pm, variable.parameter.prior.name), _LinkTransform(variable.link)
+    return distribution(variable.name, **arguments, dims=variable.dims, default_transform=transform)
 
 
-def _filled(values: np.ndarray) -> np.ndarray:
-    """PyMC would impute NaN, so missing cells hold a value that the density never counts."""
-    return np.nan_to_num(values, nan=0.0 if values.ndim == 2 else values[~np.isnan(values)][0])
+def _declare_shares(model: Model, rows: _Rows, values: Arrays) -> None:
+    """Where shares differ by row, `share` is their average."""
+    scores, weights = SymbolicScores(rows.starts_unit, model.k), rows.weights * rows.starts_unit
+    model.add_membership(scores, replace(rows, labels=np.nan * rows.labels), values)
+    pm.Deterministic("share", weights @ pt.exp(scores.by_row) / weights.sum(), dims="cluster")
+    own = {name: values[name] for name in model.of_membership}
+    for name, value in model.membership.reported(model.covariate_scales, **own).items():
+        pm.Deterministic(name, value, dims=("covariate", "cluster"))
 
 
-def _by_name(model: Model, parameters: Sequence[Any]) -> dict[str, Any]:
-    """PyMC pads every parameter with an axis for the rows."""
-    return {v.name: p[(0,) * (p.ndim - len(v.dims))] for v, p in zip(model.variables, parameters, strict=True)}
+def _log_joint(model: Model, rows: _Rows, values: Arrays, prune: bool) -> TensorVariable:
+    """(row, cluster). Each row of a unit has the whole unit's."""
+    scores = SymbolicScores(rows.starts_unit, model.k, prune)
+    model.add_scores(scores, rows, values)
+    if rows.first_row is None:
+        return scores.by_row
+    return pt.zeros_like(scores.by_row)[rows.first_row].inc(scores.by_row)[rows.first_row]
 
 
-def _log_density(model: Model, table: Table, observed: TensorVariable, parameters: Sequence[Any]) -> TensorVariable:
-    values, start = {}, 0
+def _by_name(model: Model, inputs: Sequence[Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The parameters, which PyMC pads with an axis for the rows, and the data."""
+    values = {v.name: p[(0,) * (p.ndim - len(v.dims))] for v, p in zip(model.variables, inputs, strict=False)}
+    return values, dict(zip(_Names.of(model.encoding).all, inputs[len(values) :], strict=True))
+
+
+def _log_density(model: Model, prune: bool, observed: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+    """By row. A unit's stands in its first row."""
+    (values, arrays), cells, start = _by_name(model, inputs), {}, 0
     for column in model.encoding.columns:
-        cells = observed[:, start : start + len(column.sources)] if column.family.is_vector else observed[:, start]
-        values[column.name] = pt.switch(np.isnan(table.values[column.name]), np.nan, cells)
-        start += len(column.sources)
-    scores = SymbolicScores(table.starts_unit, model.k)
-    model.add_scores(scores, replace(table, values=values), _by_name(model, parameters))
-    by_unit = scores.by_row
-    if table.units is not None:  # a unit's density stands in its first row
-        by_unit = pt.zeros_like(by_unit)[table.first_rows[table.unit_of_row]].inc(by_unit)
-    return table.unit_weights * pt.logsumexp(by_unit, axis=1)
+        width = len(column.sources)
+        cells[column.name] = observed[:, start : start + width] if column.family.is_vector else observed[:, start]
+        start += width
+    rows = replace(_Rows(*_Names.of(model.encoding).fields(arrays, pt)), values=cells)
+    return rows.weights * rows.starts_unit * pt.logsumexp(_log_joint(model, rows, values, prune), axis=1)
 
 
-def _random(
-    model: Model, table: Table, fitted: Table, parameters: Sequence[np.ndarray], rng: np.random.Generator
-) -> np.ndarray:
-    values = {name: array[None] for name, array in _by_name(model, parameters).items()}
-    return np.column_stack([drawn[0] for drawn in replicate(model, values, table, fitted, rng).values()])
+def _random(model: Model, fitted: Table, *inputs: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
+    values, arrays = _by_name(model, inputs)
+    table = Table(*_Names.of(model.encoding).fields(arrays, np))
+    drawn = replicate(model, {name: array[None] for name, array in values.items()}, table, fitted, rng)
+    return np.column_stack([array[0] for array in drawn.values()])

@@ -55,10 +55,12 @@ def draw_values(
     rng: np.random.Generator,
     keep: Callable[[ColumnPart, np.ndarray], object] = lambda _, drawn: drawn,
     cores: int = 1,
+    only: str | None = None,
 ) -> dict:
     """What `keep` takes from new values of each column, which are shaped as `clusters` is.
 
     The last axis of `clusters` runs over the rows of `like`, which supply whatever the model conditions on.
+    With `only`, just that column and its ancestors are drawn, to the values that they would have among all.
     """
     draws, totals = np.broadcast_to(draws, clusters.shape), with_totals(model, like, fitted, rng)
     streams = dict(zip(model.columns, rng.spawn(len(model.columns)), strict=True))
@@ -75,16 +77,26 @@ def draw_values(
         cells.update({name: cell for name, cell in model.cells({part.name: drawn}).items() if name in parents})
         return keep(part, drawn)
 
-    found = thread_map(draw, model.parents_first, 1 if model.has_dependence else cores)
-    by_name = dict(zip((part.name for part in model.parents_first), found, strict=True))
-    return {name: by_name[name] for name in model.columns}
+    parts = model.parents_first if only is None else _with_ancestors(model, only)
+    found = thread_map(draw, parts, 1 if model.has_dependence else cores)
+    by_name = dict(zip((part.name for part in parts), found, strict=True))
+    return {name: by_name[name] for name in model.columns if name in by_name}
+
+
+def _with_ancestors(model: Model, name: str) -> list[ColumnPart]:
+    parts, wanted = [], set[str]()
+    for part in reversed(model.parents_first):
+        if part.name == name or any(source.name in wanted for source in part.column.modelled):
+            parts.append(part)
+            wanted.update(parent.name for parent in part.parents)
+    return parts[::-1]
 
 
 def replicate(
-    model: Model, values: Values, table: Table, fitted: Table, rng: np.random.Generator
+    model: Model, values: Values, table: Table, fitted: Table, rng: np.random.Generator, only: str | None = None
 ) -> dict[str, np.ndarray]:
     """The table again for each draw in `values`, with clusters drawn afresh and no cell missing."""
     clusters = draw_codes(rng, model.shares_by_row(values, model.design(table)))
     clusters = np.where(np.isnan(table.labels), clusters, table.labels).astype(int)
     clusters = clusters[:, table.first_rows[table.unit_of_row]]
-    return draw_values(model, values, np.arange(len(clusters))[:, None], clusters, table, fitted, rng)
+    return draw_values(model, values, np.arange(len(clusters))[:, None], clusters, table, fitted, rng, only=only)

@@ -5,11 +5,21 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph.traversal import explicit_graph_inputs
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
+from mixtab.errors import DataError
 from mixtab.families import Family
 from mixtab.families.base import sum_of_terms
+from mixtab.families.priors import UNCOMPILED
 from mixtab.model.scores import Array, Arrays
+
+_REQUIRE_NO_ROW = CheckAndRaise(
+    DataError,
+    "The new data lack cells that other columns are given, in a pattern that the first table did not have. "
+    "Build the model with to_pymc(df, missing_parents=True).",
+)
 
 
 class SymbolicScores:
@@ -17,15 +27,16 @@ class SymbolicScores:
 
     xp = pt
 
-    def __init__(self, starts_unit: Array, k: int) -> None:
-        self.k, self._starts_unit = k, pt.as_tensor(starts_unit)
+    def __init__(self, starts_unit: Array, k: int, prune: bool = False) -> None:
+        """`prune` leaves out the graph for any pattern of missing parents that the data do not have at present."""
+        self.k, self._starts_unit, self._prune = k, pt.as_tensor(starts_unit), prune
         self.by_row: TensorVariable = pt.zeros((self._starts_unit.shape[0], k))
 
     def apply(self, formula: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
         return formula(*map(_as_tensor, arguments), **{name: _as_tensor(value) for name, value in named.items()})
 
     def add(self, formula: Callable[..., Any], where: Array, data: Arrays, parameters: Arrays) -> None:
-        rows = self.positions(where)
+        rows = pt.as_tensor(where).nonzero()[0]
         chosen = {name: pt.as_tensor(array)[rows][:, None] for name, array in data.items()}
         self.add_at(rows, self.apply(formula, **chosen, **parameters))
 
@@ -42,8 +53,12 @@ class SymbolicScores:
     def normalise(self) -> None:
         self.by_row -= self._starts_unit[:, None] * pt.logsumexp(self.by_row, axis=1, keepdims=True)
 
-    def positions(self, where: Array) -> Array:
-        return pt.as_tensor(where).nonzero()[0]
+    def positions(self, where: Array) -> Array | None:
+        where = pt.as_tensor(where)
+        if self._prune and not list(explicit_graph_inputs([where])) and not where.eval(mode=UNCOMPILED).any():
+            self.by_row += _REQUIRE_NO_ROW(pt.zeros(()), ~where.any())
+            return None
+        return where.nonzero()[0]
 
     def take(self, array: Array, index: Any) -> Array:
         return pt.as_tensor(array)[index]

@@ -1,6 +1,6 @@
 """Named arrays of parameters, laid out as one unconstrained vector."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -40,8 +40,22 @@ class Variable:
     def span(self) -> slice:
         return slice(self.start, self.start + prod(self.free_shape))
 
+    @property
+    def hyperparameters(self) -> dict[str, str]:
+        """The variable behind each argument of its prior that is not a number."""
+        return {argument: f"{self.name}_{argument}" for argument in self.parameter.prior.hyperpriors}
+
     def free(self, points: np.ndarray) -> np.ndarray:
         return points[..., self.span].reshape((*points.shape[:-1], *self.free_shape))
+
+
+def with_hyperparameters(
+    key: str, name: str, parameter: Parameter, level_dim: str
+) -> Iterator[tuple[str, str, Parameter, str]]:
+    """A parameter after those of its prior. Each comes with its key in its part, its variable's name and its axis."""
+    for argument, hyperparameter in parameter.hyperparameters.items():
+        yield from with_hyperparameters(f"{key}_{argument}", f"{name}_{argument}", hyperparameter, level_dim)
+    yield key, name, parameter, level_dim
 
 
 def group_alike(variables: Iterable[Variable]) -> list[list[Variable]]:
@@ -51,7 +65,7 @@ def group_alike(variables: Iterable[Variable]) -> list[list[Variable]]:
         prior = v.parameter.prior
         shapes = tuple((name, value.shape) for name, value in (v.link.constants | prior.arrays).items())
         key = type(v.link), v.free_shape, shapes, prior if v.parameter.clusters == "zero-sum" else prior.name
-        groups.setdefault(key, []).append(v)
+        groups.setdefault((v.name,) if prior.hyperpriors else key, []).append(v)
     return list(groups.values())
 
 

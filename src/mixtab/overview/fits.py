@@ -15,6 +15,12 @@ _CLEAR, _BLURRED = 0.8, 0.6  # the customary marks for relative entropy
 
 
 def fit_blocks(fit: FitResult) -> Iterator[Block]:
+    if not fit.has_rows:
+        yield Paragraph(f"Fit: {counted(fit.k, 'cluster')}, saved without its rows", "title")
+        rows: list[tuple[Entry, ...]] = list(zip(swatches(fit), map(percent, fit.shares), strict=True))
+        yield TextTable(["Cluster", "Share"], rows, numeric=[1])
+        yield Paragraph('Next: .predict(df), .predict_proba(df), .to_sql("table")', "hint")
+        return
     yield Paragraph(f"Fit: {headline(fit)}", "title")
     yield from fit_findings(fit)
     yield Paragraph(f"Next: {', '.join(_next_calls(fit))}", "hint")

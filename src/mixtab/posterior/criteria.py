@@ -1,5 +1,6 @@
 """WAIC, LOO and the criteria based on the maximum likelihood."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,9 +9,6 @@ import xarray as xr
 from arviz_stats.utils import ELPDData, ELPDDataLOO
 
 from mixtab.data.dataset import Dataset
-from mixtab.engine.density import predict
-from mixtab.engine.shard import Prediction
-from mixtab.model.model import Model
 from mixtab.posterior.psis import smooth_log_weights
 
 _UNRELIABLE_PENALTY = 0.4  # of one row, in WAIC (Vehtari, Gelman and Gabry, 2017)
@@ -112,12 +110,11 @@ def log_mean_exp(values: np.ndarray, axis: int = 0) -> np.ndarray:
 
 
 def pointwise(
-    model: Model,
+    map_log_likelihood: Callable[[Callable[[np.ndarray, slice], np.ndarray]], list[np.ndarray]],
     data: Dataset,
-    points: np.ndarray,
+    n_draws: int,
     correction: np.ndarray | None,
     with_loo: bool,
-    cores: int,
     efficiency: float = 1.0,
 ) -> list[Pointwise]:
     """WAIC, and LOO if asked. `correction` is log p - log q for draws from an approximation."""
@@ -127,7 +124,7 @@ def pointwise(
         left_out = np.bincount(data.places, data.row_weights**2) / np.maximum(data.distinct.weights, 1e-300)
 
     def terms(log_likelihood: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        found = [log_mean_exp(log_likelihood, 1), weights * log_likelihood.var(1, ddof=min(len(points) - 1, 1))]
+        found = [log_mean_exp(log_likelihood, 1), weights * log_likelihood.var(1, ddof=min(n_draws - 1, 1))]
         if with_loo:
             log_weights = -weights[:, None] * log_likelihood
             if correction is not None:
@@ -136,15 +133,15 @@ def pointwise(
             found += [log_mean_exp(log_weights + log_likelihood, 1) - log_mean_exp(log_weights, 1), pareto_k]
         return np.array(found)
 
-    def keep(prediction: Prediction, rows: slice) -> np.ndarray:
-        by_row, step = prediction.log_likelihood.T, max(_IN_CACHE // len(points), 1)
+    def keep(log_likelihood: np.ndarray, rows: slice) -> np.ndarray:
+        by_row, step = log_likelihood.T, max(_IN_CACHE // n_draws, 1)
         parts = (slice(start, start + step) for start in range(0, len(by_row), step))
         return np.hstack([terms(by_row[part].copy(), left_out[rows][part]) for part in parts])
 
-    density, variance, *loo = np.hstack(predict(model, data.distinct, points, keep, cores))
-    found = [Pointwise(density - variance, variance, data, len(points))]
+    density, variance, *loo = np.hstack(map_log_likelihood(keep))
+    found = [Pointwise(density - variance, variance, data, n_draws)]
     if with_loo:
-        found.append(Pointwise(loo[0], density - loo[0], data, len(points), loo[1], correction is not None))
+        found.append(Pointwise(loo[0], density - loo[0], data, n_draws, loo[1], correction is not None))
     return found
 
 

@@ -45,6 +45,8 @@ class Diagnostics:
 
     @property
     def verdict(self) -> str:
+        if self.method == "advi" and self.pareto_k is None:
+            return "; ".join(["Draws from PyMC's ADVI, whose convergence they do not show", *self.caveats])
         figures = {
             "nuts": f"R-hat {self.max_rhat:.3f}, ESS {np.fmin(self.min_ess, self.min_tail_ess):,.0f}, "
             f"{self.divergences} divergences",

@@ -1,142 +1,155 @@
-"""A posterior as the groups of ArviZ's InferenceData.
+"""A posterior as the groups of ArviZ's InferenceData."""
 
-Rows are numbered by position and labels are stored as codes, since netCDF takes few of pandas' kinds of index.
-"""
-
-import json
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import xarray as xr
 
-from mixtab.data.dataset import Dataset
-from mixtab.data.table import Table
-from mixtab.engine.density import predict
-from mixtab.engine.shard import Prediction
-from mixtab.limits import LOG_LIKELIHOOD_VALUES, PREDICTIVE_VALUES
-from mixtab.model.model import Model
+from mixtab.limits import LOG_LIKELIHOOD_VALUES
+from mixtab.model.priors import draw_from_prior, log_prior
 from mixtab.model.pymc_model import OBSERVED
-from mixtab.model.simulation import replicate
-from mixtab.model.variables import Values
-from mixtab.posterior.draws import draws_for_rows, evenly
+from mixtab.posterior.draws import draws_for_rows
+from mixtab.posterior.extended import ExtendedPosterior
+from mixtab.posterior.lazy import lazy_variable
 from mixtab.posterior.posterior import Posterior
-from mixtab.posterior.quantities import Quantity
+from mixtab.posterior.quantities import Quantity, quantities
+from mixtab.posterior.table_groups import ColumnAxes, Replicates, subset
 
-_PREDICTIVE_DRAWS = 100
+_PRIOR_DRAWS = 1_000
+_SAMPLE = ("chain", "draw")
 
 
 def cluster_coordinate(names: Sequence) -> list:
     return list(names) if all(isinstance(name, int | np.integer) for name in names) else [str(name) for name in names]
 
 
-def _sample_coordinates(chains: int, draws: Sequence[int] | np.ndarray) -> dict[str, np.ndarray]:
-    return {"chain": np.arange(chains), "draw": np.asarray(draws)}
+def _sample_coordinates(chains: int, draws: int) -> dict[str, np.ndarray]:
+    return {"chain": np.arange(chains), "draw": np.arange(draws)}
+
+
+def _coordinates(found: list[Quantity], names: Sequence) -> dict[str, list]:
+    levels = {dim: list(q.levels) for q in found for dim in q.dims if dim != "cluster"}
+    return {"cluster": cluster_coordinate(names)} | levels
 
 
 def parameter_group(found: list[Quantity], chains: int, names: Sequence) -> xr.Dataset:
-    coords: dict = _sample_coordinates(chains, range(len(found[0].values) // chains)) | {
-        "cluster": cluster_coordinate(names)
-    }
-    coords |= {dim: list(q.levels) for q in found for dim in q.dims if dim != "cluster"}
     variables = {}
     for q in found:
         attrs = {"level": q.levels[0]} if q.levels and q.dims == ("cluster",) else {}
-        variables[q.name] = (("chain", "draw", *q.dims), q.values.reshape(chains, -1, *q.values.shape[1:]), attrs)
+        variables[q.name] = ((*_SAMPLE, *q.dims), q.values.reshape(chains, -1, *q.values.shape[1:]), attrs)
+    coords = _sample_coordinates(chains, len(found[0].values) // chains) | _coordinates(found, names)
     return xr.Dataset(variables, coords)
 
 
+def _of_the_mixture(posterior: Posterior) -> list[Quantity]:
+    added = posterior.added if isinstance(posterior, ExtendedPosterior) else ()
+    return [q for q in posterior.quantities if q.name not in added]
+
+
+def posterior_group(posterior: Posterior, names: Sequence) -> xr.Dataset:
+    group = parameter_group(_of_the_mixture(posterior), len(posterior.draws.points), names)
+    return group.assign(posterior.added) if isinstance(posterior, ExtendedPosterior) else group
+
+
 def sample_stats_group(posterior: Posterior) -> xr.Dataset:
-    chains, draws, _ = posterior.draws.points.shape
-    variables = {name: (("chain", "draw"), values) for name, values in posterior.draws.statistics.items()}
-    return xr.Dataset(variables, _sample_coordinates(chains, range(draws)))
+    variables = {name: (_SAMPLE, values) for name, values in posterior.draws.statistics.items()}
+    if runs := [run for run in posterior.draws.history.nuts if not run.failure]:  # az.diagnose looks for this
+        variables["reached_max_treedepth"] = _SAMPLE, posterior.draws.statistics["tree_depth"] >= runs[-1].max_depth
+    return xr.Dataset(variables, _sample_coordinates(*posterior.draws.points.shape[:2]))
 
 
-def _subset(n_rows: int, most: int) -> tuple[np.ndarray, dict[str, str]]:
-    if n_rows <= most:
-        return np.arange(n_rows), {}
-    rows = np.sort(np.random.default_rng(0).choice(n_rows, max(most, 1), replace=False))
-    return rows, {"subset": f"{len(rows)} of {n_rows} rows, chosen at random; the coordinate `row` has their positions"}
+@dataclass(frozen=True, eq=False)
+class _Priors:
+    """Worked out when first read, since few users ask for them."""
+
+    posterior: Posterior
+
+    @cached_property
+    def _drawn(self) -> dict[str, np.ndarray]:
+        model = self.posterior.model
+        values = draw_from_prior(model, _PRIOR_DRAWS, self.posterior.rng(9))
+        return {q.name: q.values for q in quantities(model, self.posterior.data.table, values)}
+
+    def draws(self, name: str) -> np.ndarray:
+        return self._drawn[name][None]
+
+    def log_density(self, position: int) -> np.ndarray:
+        found = log_prior(self.posterior.model.variables[position], self.posterior.values)
+        return found.reshape(self.posterior.draws.points.shape[:2])
+
+
+def prior_group(posterior: Posterior, names: Sequence) -> xr.Dataset:
+    priors, found = _Priors(posterior), _of_the_mixture(posterior)
+    variables = {
+        q.name: lazy_variable(
+            (*_SAMPLE, *q.dims), (1, _PRIOR_DRAWS, *q.values.shape[1:]), float, partial(priors.draws, q.name)
+        )
+        for q in found
+    }
+    return xr.Dataset(variables, _sample_coordinates(1, _PRIOR_DRAWS) | _coordinates(found, names))
+
+
+def log_prior_group(posterior: Posterior) -> xr.Dataset:
+    priors, shape = _Priors(posterior), posterior.draws.points.shape[:2]
+    variables = {
+        variable.name: lazy_variable(_SAMPLE, shape, float, partial(priors.log_density, position))
+        for position, variable in enumerate(posterior.model.variables)
+        if 0 not in variable.free_shape
+    }
+    return xr.Dataset(variables, _sample_coordinates(*shape))
 
 
 def log_likelihood_group(posterior: Posterior) -> xr.Dataset:
-    data, (chains, draws, _) = posterior.data, posterior.draws.points.shape
-    most = min(LOG_LIKELIHOOD_VALUES // (chains * draws), max(len(data.places), 1))
-    rows, attrs = _subset(len(data.places), most)
-    values = np.empty((chains * draws, len(rows)))
+    """One value for each draw and unit."""
+    (chains, draws, _), table = posterior.draws.points.shape, posterior.data.rows()
+    units, attrs = subset(len(table.first_rows), LOG_LIKELIHOOD_VALUES // (chains * draws))
+    rows = np.flatnonzero(np.isin(table.unit_of_row, units))
+    places, starts = posterior.data.places[rows], table.starts_unit[rows]
+    columns, values = np.cumsum(starts) - 1, np.empty((chains * draws, len(units)))
 
-    def keep(prediction: Prediction, part: slice) -> None:
-        values[:, part] = prediction.log_likelihood
+    def keep(log_likelihood: np.ndarray, part: slice) -> None:
+        if table.units is None:
+            values[:, part] = log_likelihood
+        else:
+            values[:, columns[part][starts[part]]] = log_likelihood[:, starts[part]]
 
-    table = data.rows(rows)
-    predict(posterior.model, table, posterior.draws.flat, keep, posterior.cores)
+    posterior.map_log_likelihood(keep, slice(None), places)
     # ArviZ's LOO raises on a constant, which is what a row with every cell missing has.
-    values[:, ~table.observed] = 1e-13 * posterior.rng(5).random((len(values), 1))
-    if posterior.model.encoding.weights:
-        attrs["weights"] = "each row counts once here; fit.waic() and fit.loo() apply the weights"
-    variable = (("chain", "draw", "row"), values.reshape(chains, draws, -1))
-    return xr.Dataset({OBSERVED: variable}, _sample_coordinates(chains, range(draws)) | {"row": rows}, attrs)
+    values[:, np.bincount(table.unit_of_row, table.observed)[units] == 0] = 1e-13 * posterior.rng(5).random(
+        (len(values), 1)
+    )
+    dims, by_chain = (*_SAMPLE, "row" if table.units is None else "first_row"), values.reshape(chains, draws, -1)
+    coords: dict = _sample_coordinates(chains, draws) | {dims[-1]: rows[starts]}
+    variables: dict = {OBSERVED: (dims, by_chain)}
+    if ((weights := table.weights[rows[starts]]) != 1).any():
+        # The two add up to the likelihood. And given two, az.loo refuses, where it would have ignored the weights.
+        added = partial(np.multiply, by_chain, weights - 1)
+        variables["added_by_weights"] = lazy_variable(dims, by_chain.shape, float, added)
+        attrs["weights"] = "each row counts once in `rows`; fit.waic() and fit.loo() apply the weights"
+    if "subset" not in attrs:
+        for axes in ColumnAxes.of_columns(posterior.model, table):
+            coords |= axes.coords | _under_a_columns_name(by_chain, table.unit_of_row, axes, dims)
+    return xr.Dataset(variables, coords, attrs)
 
 
-def _table_group(model: Model, values: Values, leading: dict[str, np.ndarray]) -> xr.Dataset:
-    group = xr.Dataset(coords=leading)
-    variables = {}
-    for column in model.encoding.columns:
-        array, dims = values[column.name], list(leading)
-        if len(column.modelled) > 1:
-            dims.append(f"{column.key}_level")
-            group.coords[dims[-1]] = list(column.feature_names)
-        elif column.family.is_vector:
-            array = array[..., 0]
-        if column.family.kind != "continuous" and np.abs(array).max() < 2**31:  # False for NaN
-            array = array.astype(np.int32)
-        attrs = {"levels": json.dumps(column.levels, ensure_ascii=False)} if column.levels else {}
-        variables[column.key] = (dims, array.reshape([group.sizes[dim] for dim in dims]), attrs)
-    return group.assign(variables)
+def _under_a_columns_name(values: np.ndarray, units: np.ndarray, axes: ColumnAxes, dims: tuple) -> dict:
+    """az.loo_pit looks for each column's name, while az.loo wants one variable; a coordinate satisfies both."""
+    if axes.column.key in (OBSERVED, "added_by_weights", dims[-1]):
+        return {}
+    shape = (*values.shape[:2], *axes.shape)
+    compute = partial(_of_rows, values, units[axes.has_value], shape)
+    return {axes.column.key: lazy_variable((*_SAMPLE, *axes.coords), shape, float, compute)}
 
 
-def observed_group(model: Model, table: Table) -> xr.Dataset:
-    return _table_group(model, model.encoding.with_wild(table).values, {"row": np.arange(len(table))})
+def _of_rows(values: np.ndarray, units: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    found = values if np.array_equal(units, np.arange(values.shape[-1])) else values[..., units]
+    return found if len(shape) == found.ndim else np.broadcast_to(found[..., None], shape)
 
 
-def constant_group(model: Model, table: Table) -> xr.Dataset:
-    """What the model conditions on."""
-    encoding, group = model.encoding, xr.Dataset(coords={"row": np.arange(len(table))})
-    if encoding.covariates:
-        group["covariates"] = xr.DataArray(
-            _design(model, table), {"covariate": list(model.coords["covariate"])}, ("row", "covariate")
-        )
-    for name, source in (("weights", encoding.weights), ("labels", encoding.labels)):
-        if source:
-            group[name] = "row", getattr(table, name)
-    for column in encoding.columns:
-        if column.family.n_given:
-            group[f"{column.key}_given"] = "row", table.values[column.name][:, -1]
-    return group
-
-
-def _design(model: Model, table: Table) -> np.ndarray:
-    """The covariates in their own units, and an indicator for each level but the first."""
-    inputs = model.encoding.with_wild(table).inputs
-    return np.hstack([replace(c, centres=0 * c.centres).terms(inputs[c.name]) for c in model.covariates])
-
-
-def predictive_group(
-    model: Model,
-    data: Dataset,
-    values: Values,
-    chains: int,
-    rng: np.random.Generator,
-    most_draws: int = _PREDICTIVE_DRAWS,
-) -> xr.Dataset:
-    per_chain = len(values[model.variables[0].name]) // chains
-    width = sum(len(column.sources) for column in model.encoding.columns)
-    affordable = max(PREDICTIVE_VALUES // (width * len(data.places)), _PREDICTIVE_DRAWS // 5)
-    draws = evenly(per_chain, max(min(most_draws, affordable) // chains, 1))
-    rows, attrs = _subset(len(data.places), PREDICTIVE_VALUES // (width * chains * len(draws)))
-    used = (np.arange(chains)[:, None] * per_chain + draws).ravel()
-    drawn = replicate(model, {name: array[used] for name, array in values.items()}, data.rows(rows), data.table, rng)
-    return _table_group(model, drawn, _sample_coordinates(chains, draws) | {"row": rows}).assign_attrs(attrs)
+def replicates(posterior: Posterior) -> Replicates:
+    return Replicates(posterior.model, posterior.data, posterior.values, len(posterior.draws.points), posterior.seed)
 
 
 def membership_group(posterior: Posterior, names: Sequence) -> xr.Dataset:

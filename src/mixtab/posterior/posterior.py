@@ -1,7 +1,8 @@
 """A model with its draws, and what follows from them row by row. Each result is computed once, when first needed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -75,6 +76,13 @@ class Posterior:
 
         return np.concatenate([[], *predict(self.model, table, self.points_for(table), keep, self.cores)])
 
+    def map_log_likelihood[R](
+        self, keep: Callable[[np.ndarray, slice], R], draws: np.ndarray | slice, rows: np.ndarray | slice = slice(None)
+    ) -> list[R]:
+        """What `keep` takes from the log-likelihoods, by draw and row, of each chunk of these distinct rows."""
+        table, points = self.data.distinct.take(rows), self.draws.flat[draws]
+        return predict(self.model, table, points, lambda found, part: keep(found.log_likelihood, part), self.cores)
+
     @cached_property
     def membership(self) -> np.ndarray:
         """Of the dataset's distinct rows."""
@@ -107,5 +115,5 @@ class Posterior:
         if with_loo and len(self.draws.points) > 1:
             efficiency = relative_efficiency(side_by_side(self.quantities, len(self.draws.points)), self.cores)
             efficiency = min(efficiency * len(self.draws.flat) / len(used), max(efficiency, 1))  # thinning raises it
-        points = self.draws.flat[used]
-        return pointwise(self.model, self.data, points, correction, with_loo, self.cores, efficiency)
+        of_draws = partial(self.map_log_likelihood, draws=used)
+        return pointwise(of_draws, self.data, len(used), correction, with_loo, efficiency)

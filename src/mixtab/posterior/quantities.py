@@ -21,7 +21,12 @@ class Quantity:
 
 
 def quantities(model: Model, fitted: Table, values: dict[str, np.ndarray]) -> list[Quantity]:
-    found = [Quantity("share", "", "share", ("cluster",), (), mean_shares(model, fitted, values))]
+    return with_shares(model, mean_shares(model, fitted, values), values)
+
+
+def with_shares(model: Model, shares: np.ndarray, values: dict[str, np.ndarray]) -> list[Quantity]:
+    """The quantities, given the only one that can depend on the fitted rows."""
+    found = [Quantity("share", "", "share", ("cluster",), (), shares)]
     own = {name: values[name] for name in model.of_membership if name != "share"}
     for name, array in own.items():
         variable = model.of_membership[name]
@@ -39,6 +44,8 @@ def quantities(model: Model, fitted: Table, values: dict[str, np.ndarray]) -> li
         for name, (array, levels) in column.family.reported(column.levels, **parameters).items():
             dims = ("cluster", part.level_dim(name, levels))
             found.append(Quantity(f"{column.key}_{name}", column.name, name, dims, levels, array))
+    for owner, name, v in model.hyperparameters:
+        found.append(Quantity(v.name, owner or "", name, v.dims, v.parameter.levels, values[v.name]))
     return found
 
 

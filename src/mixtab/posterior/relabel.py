@@ -15,25 +15,35 @@ _POOL = 20_000
 
 def relabel(model: Model, fitted: Table, points: np.ndarray, pivot: np.ndarray, cores: int) -> np.ndarray:
     """Points of shape (draw, coordinate), each renumbered to agree best with the mean memberships of all."""
+    return model.permute(points, matching_orders(model, fitted, points, pivot, cores))
+
+
+def matching_orders(model: Model, fitted: Table, points: np.ndarray, pivot: np.ndarray, cores: int) -> np.ndarray:
+    """For each draw, the old cluster that takes each new number."""
     fixed = len(model.encoding.known_clusters)
     if model.k - fixed < 2:
-        return points
+        return np.tile(np.arange(model.k), (len(points), 1))
     table, reference = _witnesses(model, fitted, pivot, len(points))
     parts = predict(
         model, table, points, lambda p, _: p.membership.astype(np.float32), cores, each_draw=True, log_likelihood=False
     )
-    membership = np.concatenate(parts, axis=1).transpose(0, 2, 1).copy()  # draw, cluster, row
-    flat, orders = membership.reshape(-1, len(table)), None
+    return match_clusters(np.concatenate(parts, axis=1), reference, table.weights, fixed)
+
+
+def match_clusters(membership: np.ndarray, reference: np.ndarray, weights: np.ndarray, fixed: int) -> np.ndarray:
+    """The orders for memberships by draw, row and cluster, starting from those that agree best with `reference`."""
+    n_draws, n_rows, k = membership.shape
+    flat, orders = membership.transpose(0, 2, 1).reshape(-1, n_rows), None
     for _ in range(20):
-        log_reference = (np.log(reference + 1e-6) * table.weights[:, None]).astype(np.float32)
-        agreement = (flat @ log_reference).reshape(len(points), model.k, model.k)
+        log_reference = (np.log(reference + 1e-6) * weights[:, None]).astype(np.float32)
+        agreement = (flat @ log_reference).reshape(n_draws, k, k)
         previous, orders = orders, _best_orders(agreement, fixed)
         if previous is not None and (previous != orders).any(1).mean() < 0.001:
             break
-        chosen = (orders[:, None, :] == np.arange(model.k)[:, None]).reshape(-1, model.k).astype(np.float32)
-        reference = flat.T @ chosen / len(points)
+        chosen = (orders[:, None, :] == np.arange(k)[:, None]).reshape(-1, k).astype(np.float32)
+        reference = flat.T @ chosen / n_draws
     assert orders is not None
-    return model.permute(points, orders)
+    return orders
 
 
 def _best_orders(agreement: np.ndarray, fixed: int) -> np.ndarray:
@@ -60,8 +70,11 @@ def _witnesses(model: Model, fitted: Table, pivot: np.ndarray, n_draws: int) -> 
 
 def order_by_share(model: Model, fitted: Table, points: np.ndarray) -> np.ndarray:
     """Renumber all draws alike, largest cluster first. Clusters with known labels keep their numbers."""
+    return model.permute(points, np.tile(by_falling_share(model, fitted, points), (len(points), 1)))
+
+
+def by_falling_share(model: Model, fitted: Table, points: np.ndarray) -> np.ndarray:
     fixed = len(model.encoding.known_clusters)
     some = points if not model.covariates else points[:: len(points) // 500 + 1]
     shares = mean_shares(model, fitted, model.constrain(some, shares_only=True)).mean(0)
-    order = np.concatenate([np.arange(fixed), fixed + np.argsort(-shares[fixed:], kind="stable")])
-    return model.permute(points, np.tile(order, (len(points), 1)))
+    return np.concatenate([np.arange(fixed), fixed + np.argsort(-shares[fixed:], kind="stable")])

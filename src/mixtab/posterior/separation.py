@@ -15,7 +15,7 @@ _LARGE = 3.0  # the same under a prior, which stops the drift
 def separating_terms(posterior: Posterior) -> Iterator[tuple[str, int, int]]:
     """Each such covariate, with two clusters that it separates."""
     model = posterior.model
-    if not model.encoding.terms:
+    if COEFFICIENT not in model.of_membership:
         return
     slopes, design = posterior.values[COEFFICIENT].mean(0), model.design(posterior.data.distinct)
     assigned = np.where(posterior.counted_weights > 0, posterior.membership.argmax(1), -1)

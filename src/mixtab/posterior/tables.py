@@ -59,6 +59,8 @@ def summary(posterior: Posterior, names: pd.Index, prob: float) -> pd.DataFrame:
     rhat, ess, _ = posterior.mixing
 
     def scalars(values: Values) -> np.ndarray:
+        if not posterior.uncertainty:  # these are the draws themselves
+            return side_by_side(posterior.quantities, 1)[0]
         return side_by_side(quantities(posterior.model, posterior.data.table, dict(values)), 1)[0]
 
     figures = _moments(posterior, scalars, prob) | {"ess_bulk": ess, "r_hat": rhat}

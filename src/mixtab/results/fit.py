@@ -24,6 +24,8 @@ from mixtab.posterior.describe import describe
 from mixtab.posterior.diagnostics import Diagnostics, diagnose
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.ratings import points_by_item
+from mixtab.posterior.table_groups import constant_group, observed_group
+from mixtab.posterior.without_rows import PosteriorWithoutRows
 from mixtab.schema import Schema
 from mixtab.threads import one_blas_thread
 
@@ -72,6 +74,11 @@ class FitResult:
         """By their names in the table."""
         columns = self.posterior.model.encoding.columns
         return list(dict.fromkeys(name for c in columns for name in c.family.table_columns(c.name)))
+
+    @property
+    def has_rows(self) -> bool:
+        """False for a fit that was saved with `data=False`."""
+        return not isinstance(self.posterior, PosteriorWithoutRows)
 
     @property
     def roles(self) -> dict[str, str]:
@@ -219,15 +226,17 @@ class FitResult:
         model, table = posterior.model, posterior.data.rows()
         found = {
             "/": xr.Dataset(attrs={"inference_library": "mixtab", "method": self.method}),
-            "posterior": groups.parameter_group(posterior.quantities, len(posterior.draws.points), names),
+            "posterior": groups.posterior_group(posterior, names),
             "sample_stats": groups.sample_stats_group(posterior),
-            "observed_data": groups.observed_group(model, table),
+            "observed_data": observed_group(model, table),
+            "prior": groups.prior_group(posterior, names),
+            "log_prior": groups.log_prior_group(posterior),
         }
-        if (constants := groups.constant_group(model, table)).data_vars:
+        if (constants := constant_group(model, table)).data_vars:
             found["constant_data"] = constants
         derived = {
             "log_likelihood": lambda: self.once("log_likelihood", lambda: groups.log_likelihood_group(posterior)),
-            "posterior_predictive": lambda: self.once("posterior_predictive", self._predictive_group),
+            "posterior_predictive": lambda: self.once("posterior_predictive", groups.replicates(posterior).group),
             "membership": lambda: groups.membership_group(posterior, names),
             "checks": lambda: self.check().to_dataset(),
         }
@@ -237,12 +246,6 @@ class FitResult:
             except Exception as error:  # this is the way to the draws, and to saving them
                 warnings.warn(f"The group {name!r} is left out, because it failed: {error!r}.", stacklevel=3)
         return xr.DataTree.from_dict(found)
-
-    def _predictive_group(self) -> xr.Dataset:
-        posterior = self.posterior
-        return groups.predictive_group(
-            posterior.model, posterior.data, posterior.values, len(posterior.draws.points), posterior.rng(7)
-        )
 
     def __getstate__(self) -> dict[str, Any]:
         small = {name: value for name, value in self.computed.items() if name not in _LARGE_GROUPS}

@@ -7,10 +7,10 @@ from pathlib import Path
 from mixtab.errors import DataError, SchemaError
 from mixtab.storage import container, format_1, format_2
 from mixtab.storage.contents import Contents
-from mixtab.storage.format_2 import save
+from mixtab.storage.format_2 import save, save_without_rows
 from mixtab.writing import PathLike
 
-__all__ = ["reading", "save"]
+__all__ = ["reading", "save", "save_without_rows"]
 
 
 @contextmanager

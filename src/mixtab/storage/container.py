@@ -15,8 +15,8 @@ _MARK = b"\nmixtab sha256 "
 _DIGEST_LENGTH = 64
 _COMPRESSED_FROM = 20_000  # bytes; the index of a compressed variable takes a few thousand
 _NETCDF = threading.Lock()  # the library is not safe in threads
-# The table's own groups can be large, and mixtab works them out again from the model and the draws.
-_ONLY_FOR_ARVIZ = ("log_likelihood", "posterior_predictive", "membership", "prior", "log_prior")
+# These can be large, and follow from the model and the draws.
+_ONLY_FOR_ARVIZ = ("log_likelihood", "posterior_predictive", "membership")
 
 
 def write(path: PathLike, tree: xr.DataTree, description: dict[str, Any]) -> None:

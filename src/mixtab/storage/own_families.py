@@ -48,7 +48,7 @@ def recognise(saved: Mapping[str, Mapping[str, Any]]) -> dict[str, type[Family]]
 def _matches(cls: type[Family], options: dict, arguments: dict, log_density: np.ndarray) -> bool:
     try:
         return np.allclose(_log_density(cls(**options), arguments), log_density, rtol=1e-6, equal_nan=True)
-    except (TypeError, ValueError):  # it has other parameters, or another support
+    except (AttributeError, TypeError, ValueError):  # it has other parameters, or another support
         return False
 
 
