@@ -194,7 +194,7 @@ def test_the_schema_file_gives_the_run_again(out, table, tmp_path, no_report):
 
 
 def test_units_and_the_kind_of_weights(frame, table, tmp_path, no_report, capsys):
-    frame.assign(w=3000, person=np.arange(len(frame)) // 2).to_csv(table, index=False)
+    frame.assign(w=3000, person=np.arange(len(frame)) // 2, town=np.arange(len(frame)) // 10).to_csv(table, index=False)
     (schema := tmp_path / "mine.toml").write_text(SCHEMA)
     fit = [
         "fit",
@@ -213,9 +213,9 @@ def test_units_and_the_kind_of_weights(frame, table, tmp_path, no_report, capsys
     ]
     assert main(*fit) == 1
     assert "--weights-are sampling" in only_error(capsys)
-    assert main(*fit, "--weights-are", "sampling") == 0
+    assert main(*fit, "--weights-are", "sampling", "--psu", "town", "--starts", "4") == 0
     assert "200 rows of 100 units (weighted)" in capsys.readouterr().out
-    assert "--weights w --weights-are sampling --unit person" in (tmp_path / "schema.toml").read_text()
+    assert "--weights w --weights-are sampling --unit person --psu town" in (tmp_path / "schema.toml").read_text()
 
 
 def test_the_usual_range_of_k_starts_at_the_number_of_known_labels(table, tmp_path, no_report, capsys):

@@ -133,7 +133,7 @@ def test_profiles_lead_with_the_most_separating_and_own_up_to_cuts(blocks):
     figure = blocks[4].plot_profiles(top=5)
     assert y_labels(figure.axes[0]) == [f"{name} = 1" for name in blocks[4].importance().index[:5]]
     assert "5 of 80 columns" in words(figure)
-    assert not tagged(figure, "intervals") and "EM gives no intervals" in words(figure)
+    assert len(tagged(figure, "intervals")) == 4
 
 
 def test_a_block_and_its_columns_can_each_be_asked_for(awkward):
@@ -202,7 +202,7 @@ def test_matrix_is_the_table_in_blocks(blocks):
 
 def test_rows_are_sampled_by_weight_and_say_so(fit):
     frame = pd.DataFrame({"age": [20.0, 30, 45, 60], "n": [700, 200, 100, 0]})
-    weighted = mt.Mixture({"age": "normal"}, 1).fit(frame, method="em", weights="n", **QUICK)
+    weighted = mt.Mixture({"age": "normal"}, 1).fit(frame, method="em", weights="n", weights_are="counts", **QUICK)
     ages = sample_rows(weighted.posterior, 5000).table.values["age"]
     assert pd.Series(ages).value_counts().to_dict() == {20: 700, 30: 200, 45: 100}
     rows = sample_rows(fit.posterior, 50)

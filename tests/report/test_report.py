@@ -60,6 +60,8 @@ def test_the_report_tells_the_whole_story_in_order(page, sweep):
     assert f"churned, one unit more {fit.coefficients()['odds_ratio'].iloc[2]:.3g} (" in section(page, "covariates")
     assert "account skipped free text or an ID" in section(page, "schema")
     assert "churned covariate" in section(page, "schema")
+    assert f"0 {fit.computed['stability']['jaccard'][0]:.2f}" in section(page, "trust")
+    assert fit.methods() in section(page, "method")
     assert "Seed 7" in section(page, "method")
 
 
@@ -145,7 +147,6 @@ def test_one_renamed_cluster_by_em(tmp_path):
     page = path.read_text(encoding="utf-8")
     assert section_names(page) == ["clusters", "profiles", "map", "trust", "checks", "schema", "method"]
     assert "Everyone 100%" in section(page, "clusters")
-    assert "Intervals" not in section(page, "profiles")
 
 
 def test_a_failed_report_leaves_the_earlier_one(sweep, tmp_path, monkeypatch):

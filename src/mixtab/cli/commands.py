@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _USUAL_LARGEST_K = 6
-_ROLES = ("weights", "labels", "unit")
+_ROLES = ("weights", "labels", "unit", "strata", "psu")
 
 
 def fit(arguments: Namespace) -> None:
@@ -41,7 +41,9 @@ def fit(arguments: Namespace) -> None:
     else:
         schema = mt.Schema.infer(table, unclustered, weights=arguments.weights)
     read_outcomes(table, outcomes)  # or a misspelt one would fail only after the fit
-    options = {name: getattr(arguments, name) for name in ("method", "seed", "draws", "cores", "weights_are")} | roles
+    options = {
+        name: getattr(arguments, name) for name in ("method", "seed", "draws", "cores", "starts", "weights_are")
+    } | roles
     ks = arguments.k or _usual_ks(table, arguments.labels)
     sweep = mt.sweep(schema, table, ks, covariates=covariates, progress=sys.stderr.isatty(), **options)
     names = folder.write_results(arguments.out, sweep, arguments.schema, title=arguments.title, outcomes=outcomes)

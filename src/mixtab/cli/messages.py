@@ -16,9 +16,8 @@ from mixtab.display.wording import printable
 
 USAGE = 2
 _FAILED, _INTERRUPTED, _BROKEN_PIPE = 1, 130, 141
-_KEYWORD = re.compile(
-    r"""\b(unknown|absent|method|weights_are|weights|unit|strata|psu|dialect)=(?:['"]([^'"]*)['"])?"""
-)
+_OPTIONS = "unknown|absent|method|weights_are|weights|unit|strata|psu|dialect|starts"
+_KEYWORD = re.compile(rf"""\b({_OPTIONS})=(?:['"]([^'"]*)['"]|(\d+))?""")
 
 
 def run(command: Callable[[], None]) -> int:
@@ -72,4 +71,4 @@ def say(kind: str, message: str) -> None:
 
 
 def _as_option(keyword: re.Match[str]) -> str:
-    return f"--{keyword[1].replace('_', '-')} {shlex.quote(keyword[2]) if keyword[2] else ''}".rstrip()
+    return shlex.join(filter(None, [f"--{keyword[1].replace('_', '-')}", keyword[2] or keyword[3]]))

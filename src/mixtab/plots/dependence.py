@@ -34,7 +34,7 @@ def plot_dependence(fit: FitResult, top: int) -> Page:
             "A ← B is how far A moves when B is a standard deviation higher, or has that level: in A's standard",
             "deviations for measurements, and on the log or log-odds scale for counts, amounts and labels.",
             "A ↔ B is a correlation." * any(link.is_correlation for link in shown),
-            "Lines are 90% intervals." * (fit.method != "em"),
+            "Lines are 90% intervals." * any(np.isfinite(link.figures[1]).any() for link in shown),
             f"Showing the {top:,} strongest of {len(found):,}." * (len(found) > top),
         ],
         key if by_cluster else (),

@@ -53,7 +53,7 @@ def plot_items(fit: FitResult, columns: Iterable[str] | None, top: int) -> Page:
         (dot(style["color"], marker=style["marker"], linestyle="-"), label)
         for style, label in zip(styles, cluster_labels(fit), strict=True)
     ]
-    notes = ["Each line is a cluster's average answer.", "Bands are 90% intervals." * (fit.method != "em"), cut]
+    notes = ["Each line is a cluster's average answer.", "Bands are 90% intervals.", cut]
     page = Page.headed(left + width, sum(heights), "The items by cluster", notes, key)
     for place, (scale, names) in enumerate(groups):
         axes = page.panel(left, sum(heights[:place]), width, _HEIGHT)

@@ -50,7 +50,7 @@ def plot_profiles(fit: FitResult, columns: Iterable[str] | None, top: int, level
     notes = [
         "Numbers are means in each column's own units, or shares. Bars run from the overall figure, on one scale",
         f"up to {reach:.1f} standard deviations of the column;",
-        "EM gives no intervals." if fit.method == "em" else "black lines are 90% intervals.",
+        "black lines are 90% intervals.",
         "The most separating columns come first." * (columns is None and fit.k > 1),
         cut,
         f"Columns with many levels show the {most} that differ most." * bool(trimmed),

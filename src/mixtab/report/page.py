@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from mixtab.analysis.paragraph import methods_paragraph
 from mixtab.display import checks
 from mixtab.display.blocks import STYLE, Block
 from mixtab.overview import fits, sweeps
@@ -38,7 +39,10 @@ def write_page(path: PathLike, contents: Contents) -> None:
     templates = Environment(loader=PackageLoader("mixtab.report"), autoescape=True, undefined=StrictUndefined)
     templates.filters |= {"blocks": _blocks, "image": _image}
     templates.globals |= {"fits": fits, "sweeps": sweeps, "checks": checks, "summary": summary, "tables": tables}
-    templates.globals |= {plot.__name__: plot for plot in _PLOTS} | {"links": links}
+    templates.globals |= {plot.__name__: plot for plot in _PLOTS} | {
+        "links": links,
+        "methods_paragraph": methods_paragraph,
+    }
     page = templates.get_template("report.html").render(
         contents=contents, fit=contents.fit, sweep=contents.sweep, style=Markup(STYLE), version=version("mixtab")
     )

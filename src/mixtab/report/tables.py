@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import batched
 from typing import Any
 
+from mixtab.analysis.stability import stability as resample_clusters
 from mixtab.display.blocks import Block, Entry, Number, Paragraph, TextTable
 from mixtab.display.schemas import schema_table
 from mixtab.display.wording import amount, counted, figure, listed, short
@@ -11,10 +12,13 @@ from mixtab.overview.dependence import links
 from mixtab.overview.fits import swatches
 from mixtab.overview.traits import contrasts, in_units, subject
 from mixtab.posterior.ratings import points_by_item, rating_scales
+from mixtab.progress import Progress
 from mixtab.report.summary import index
 from mixtab.results.fit import FitResult
+from mixtab.threads import one_blas_thread
 
 _MOST_ROWS = 500
+_RESAMPLES, _QUICK_TO_REFIT = 20, 30_000  # distinct rows x parameters
 
 
 def profiles(fit: FitResult, most: int = _MOST_ROWS, levels: bool = False) -> Iterator[Block]:
@@ -93,6 +97,27 @@ def dependence(fit: FitResult, most: int = _MOST_ROWS) -> Iterator[Block]:
         yield Paragraph(f"… and {counted(len(found) - most, 'weaker link')}.", "hint")
 
 
+def stability(fit: FitResult) -> Iterator[Block]:
+    """As `fit.stability()` last gave it. Otherwise it is worked out only where a few refits are quick."""
+    found = fit.computed.get("stability")
+    if found is None and len(fit.posterior.data.table) * fit.n_parameters > _QUICK_TO_REFIT:
+        yield Paragraph("Stability under resampling was not measured; call fit.stability() before the report.", "hint")
+        return
+    if found is None:
+        with one_blas_thread():
+            found = fit.once("stability", lambda: resample_clusters(fit.posterior, _RESAMPLES, 0.9, Progress()))
+    yield Paragraph(
+        "Stability is how far a cluster's rows stay together when the model is fitted again to resampled rows "
+        "(Jaccard's index). Above 0.75 is stable, and under 0.6 is not to be relied on.",
+        "hint",
+    )
+    rows: list[list[Entry]] = [
+        [swatch, *(Number(value, figure(value, ".2f")) for value in figures)]
+        for swatch, figures in zip(swatches(fit), found[["jaccard", "lower", "upper"]].to_numpy(), strict=True)
+    ]
+    yield TextTable(["Cluster", "Stability", "From", "To"], rows, [1, 2, 3])
+
+
 def has_odds_ratios(fit: FitResult) -> bool:
     return fit.k > 1 and "covariate" in fit.roles.values()
 
@@ -121,7 +146,7 @@ def method(fit: FitResult) -> TextTable:
     methods = {
         "nuts": f"NUTS, which samples the Bayesian posterior: {counted(chains, 'chain')} of {counted(draws, 'draw')}",
         "advi": f"ADVI, which approximates the Bayesian posterior: {counted(draws, 'draw')}",
-        "em": "EM, which finds the most likely values and gives no intervals",
+        "em": "EM, which finds the most likely values, with intervals from their standard errors",
     }
     rows = [["Method", methods[fit.method]], ["Seed", str(fit.seed)], ["Parameters", f"{fit.n_parameters:,}"]]
     return TextTable(["Setting", "Value"], rows)

@@ -87,8 +87,10 @@ class FitResult:
         roles: list[tuple[Any, str]] = [(source, "given") for source in encoding.given]
         roles += [(source, "covariate") for source in encoding.covariates]
         roles += [(encoding.weights, "weights"), (encoding.labels, "labels")]
-        named = {source.name: role for source, role in roles if source}
-        return named | ({encoding.unit: "unit"} if encoding.unit else {})
+        others = [(encoding.unit, "unit")]
+        if design := self.posterior.data.design:
+            others += [(design.strata_column, "strata"), (design.psu_column, "psu")]
+        return {source.name: role for source, role in roles if source} | {name: role for name, role in others if name}
 
     def rename(self, names: Mapping[Any, Any]) -> Self:
         """The same fit with other names for some clusters, as in `fit.rename({0: "Big spenders"})`."""
