@@ -5,7 +5,21 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 
-STUDIES = ["choice_of_k", "calibration", "flags", "family_choice", "description", "findings", "defects"]
+STUDIES = [
+    "choice_of_k",
+    "calibration",
+    "flags",
+    "family_choice",
+    "description",
+    "findings",
+    "defects",
+    "three_steps",
+    "survey_design",
+    "groups",
+    "bootstrap",
+    "noise_columns",
+    "seeds",
+]
 
 
 def rounded(figure):

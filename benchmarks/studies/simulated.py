@@ -68,3 +68,21 @@ def skewed_cloud(rng, n, width=6):
     scores = loadings * rng.normal(size=(n, 1)) + np.sqrt(1 - loadings**2) * rng.normal(size=(n, width))
     bent = np.sinh(np.arcsinh(scores) + rng.uniform(0.3, 1, width))
     return pd.DataFrame(np.where(np.arange(width) % 2, np.exp(0.7 * scores), bent)).add_prefix("x")
+
+
+ITEMS = dict.fromkeys("abcdef", "bernoulli")
+ITEM_CHANCES = np.array([0.27, 0.73])
+
+
+def overlapping_items(rng, clusters):
+    """Six binary columns that tell two clusters apart with a relative entropy of about 0.6."""
+    return pd.DataFrame(rng.binomial(1, ITEM_CHANCES[clusters, None], (len(clusters), 6)), columns=list(ITEMS))
+
+
+def true_order(fit):
+    """The fitted clusters of `overlapping_items`, in the order of the true ones."""
+    return fit.profiles().iloc[:, :2].mean().to_numpy().argsort().tolist()
+
+
+def covers(rows, truth):
+    return float(((rows["lower"] < truth) & (truth < rows["upper"])).mean())
