@@ -119,7 +119,7 @@ class Evaluator:
 
     def raise_failure(self) -> None:
         """Raise what went wrong in Python, if `call` was made from a thread that is not Python's."""
-        for call in (self.call, *(shard.tape.external for shard in self.shards)):
+        for call in (self.call, *(call for shard in self.shards for call in shard.tape.externals)):
             call.raise_failure()
 
 

@@ -15,7 +15,6 @@ from mixtab.native.lanes import (
     add_products,
     add_scaled,
     address_of,
-    broadcast_block,
     broadcast_several,
     broadcast_wide,
     lanewise,
@@ -30,6 +29,7 @@ from mixtab.native.lanes import (
     where,
 )
 from mixtab.native.routines import Count, Floats, Ints, Ints2, Routine, helper, run, unpack
+from mixtab.native.row_machine import clear
 
 GRADIENT = 0  # fill the sources' gradients
 PREDICT = 1  # fill `log_likelihood` and `membership`
@@ -59,12 +59,6 @@ class Pass(NamedTuple):
     adjoints: Floats  # block, score, row in block: weight times membership. One block if all sources are linear.
     log_likelihood: Floats
     membership: Floats  # block, cluster, row in block
-
-
-@helper
-def clear(blocks: Floats) -> None:
-    for place in range(0, len(blocks), BLOCK):
-        store(blocks, place, broadcast_block(0.0))
 
 
 @helper

@@ -9,12 +9,14 @@ import numpy as np
 from mixtab.engine.kernel import Pass, pass_over_rows
 from mixtab.engine.lookups import Lookup, Lookups, lanes_for
 from mixtab.engine.nested import Nested, copies_of
-from mixtab.engine.sources import Sources, new_cursor, rounded_up
+from mixtab.engine.sources import Sources, rounded_up
 from mixtab.native.lanes import BLOCK
-from mixtab.native.machine import ADD, MULTIPLY
+from mixtab.native.machine import MULTIPLY
 from mixtab.native.routines import Call
-from mixtab.native.row_algebra import ROWS_PER_ENTRY, Column, RowAlgebra, Step, Sum, few_distinct
+from mixtab.native.row_algebra import Column, RowAlgebra, Step, Sum, few_distinct
+from mixtab.native.row_machine import new_cursor
 from mixtab.native.row_program import RowProgram, RowWriter
+from mixtab.native.row_table import RowTable
 from mixtab.native.row_tracing import trace_row
 from mixtab.native.schedule import aligned_zeros
 from mixtab.native.tape import ZERO, Tape, Traced, Value
@@ -24,6 +26,8 @@ _FEW_VALUES = 8  # a statistic with no more values than this is cheaper as part 
 _ROWS_TO_JOIN = 2_000  # with fewer rows, too few lookups can be joined for that to hold
 _STATISTICS_AT_ONCE = 32  # as many as stay in the fastest cache while the clusters take their turns
 _STATISTICS_PER_LOOKUP = 8  # for the same cost
+_FEW_ROWS = 16  # distinct; so few are cheaper unrolled on the tape
+_ROWS_PER_UNROLLED = 200  # and so are more, where a lookup spares many rows their statistics
 _SPARSE = 0.5  # a formula for a smaller share of the rows runs on those alone
 
 
@@ -110,10 +114,11 @@ class LayoutBuilder:
     def add_formula(self, formula: Callable[..., Any], where: np.ndarray, data: Mapping, parameters: Mapping) -> None:
         """Add formula(**data, **parameters) in the rows that `where` marks, of which there must be some."""
         n_rows, chosen = int(where.sum()), {name: array[where][:, None] for name, array in data.items()}
-        if few_distinct(_columns_of(chosen), max(n_rows, BLOCK) // ROWS_PER_ENTRY):
+        distinct = few_distinct(_columns_of(chosen), max(n_rows // 4, _FEW_ROWS))
+        if distinct and len(distinct[1]) <= max(n_rows // _ROWS_PER_UNROLLED, _FEW_ROWS):
             return self.add_unrolled(formula, where, data, parameters)
         try:
-            trace = trace_row(formula, chosen, parameters, self._tape, self._k)
+            trace = trace_row(formula, chosen, parameters, self._tape, self._k, may_choose=not distinct)
         except (Untraceable, ValueError, IndexError):  # it needs to see all its rows; a real fault is raised again
             return self.add_unrolled(formula, where, data, parameters)
         builder, rows = (self._subset(where), where[where]) if where.mean() < _SPARSE else (self, where)
@@ -140,7 +145,7 @@ class LayoutBuilder:
         if self._formulas:
             writer = RowWriter(self._tape, len(self._weights))
             for scores, where in self._formulas:
-                writer.add(scores, None if where.all() else where)
+                writer.add(scores, None if where.all() else np.where(where, np.cumsum(where) - 1, -1))
             sources.nonlinear.append(writer.program())
         for builder, where, n_copies, sign in self._nested:
             inner, targets = builder.layout(), np.flatnonzero(where) if self._units is None else self._units[where]
@@ -162,23 +167,23 @@ class LayoutBuilder:
     def add_rows(self, algebra: RowAlgebra, where: np.ndarray) -> None:
         """Terms of data alone become statistics, and those of few distinct values lookups. A program does the rest."""
         scores = [dict(total) for total in algebra.scores]
-        tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        tables: dict[bytes, tuple[Any, list[Sum]]] = {}
         for term in {term: None for total in scores for term in total}:
-            if isinstance(term, Step) and not algebra.distinct_rows(term):
-                continue
-            factor = np.array([total.pop(term, ZERO) for total in scores], np.int32)
-            if isinstance(term, Step):
-                places, rows = distinct = algebra.distinct_rows(term)  # type: ignore[misc]
-                table = tables.setdefault(id(distinct), (places, np.full((len(rows), self._k), ZERO, np.int32)))[1]
-                used, values = factor != ZERO, self._tape.slots(algebra.on_tape(term, rows))
-                product = self._tape.apply(MULTIPLY, Traced(values[:, None]), Traced(factor[used]))
-                table[:, used] = self._tape.apply(ADD, Traced(table[:, used]), product).slots
-            else:
-                numbers = [self._tape.number(slot) for slot in factor.tolist()]
+            if not isinstance(term, Step):
+                factor = [total.pop(term, ZERO) for total in scores]
+                numbers = [self._tape.number(slot) for slot in factor]
                 statistic = _in_all_rows(term.values if term else 1.0, where, 0.0)
-                self.add_product(statistic, Traced(factor) if None in numbers else np.array(numbers))
-        for places, table in tables.values():
-            self.add_lookup(_in_all_rows(places, where, -1), Traced(table))
+                self.add_product(
+                    statistic, Traced(np.array(factor, np.int32)) if None in numbers else np.array(numbers)
+                )
+            elif distinct := algebra.distinct_rows(term):
+                _, sums = tables.setdefault(distinct[0].tobytes(), (distinct, [{} for _ in scores]))
+                for total, tabled in zip(scores, sums, strict=True):
+                    tabled |= {term: total.pop(term)} if term in total else {}
+        for (places, rows), sums in tables.values():
+            (writer := RowWriter(self._tape, len(rows))).add(sums, rows)
+            (table,) = self._tape.external(RowTable(writer.program(), []), [(self._k, len(rows))])
+            self.add_lookup(_in_all_rows(places, where, -1), Traced(table.slots.T))
         if any(scores):
             (self if self._units is None else self._subset(np.ones_like(where))).add_steps(scores, where)
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixtab.engine.kernel import clear, exp_below, log_and_reciprocal
+from mixtab.engine.kernel import exp_below, log_and_reciprocal
 from mixtab.engine.lookups import lanes_for
-from mixtab.engine.sources import Sources, new_cursor, rounded_up
+from mixtab.engine.sources import Sources, rounded_up
 from mixtab.native.lanes import (
     BLOCK,
     WIDE,
@@ -32,6 +32,7 @@ from mixtab.native.lanes import (
     subtract,
 )
 from mixtab.native.routines import Call, Count, Floats, Floats2, Ints, Ints2, Routine, helper, run, unpack
+from mixtab.native.row_machine import clear, new_cursor
 from mixtab.native.schedule import aligned_zeros
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from mixtab.native.lanes import TILE
 from mixtab.native.routines import Call
-from mixtab.native.schedule import aligned_zeros
 from mixtab.native.tape import ZERO
 
 
@@ -51,11 +50,6 @@ class Sources:
             start = rounded_up(span.stop, TILE)
         handles = np.array([[call.handle for call in own] for own in calls], np.int64).reshape(-1, 3, 2)
         return np.ascontiguousarray(handles.swapaxes(0, 1)), calls
-
-
-def new_cursor() -> np.ndarray:
-    """On a cache line of its own, since it changes with every block and other threads have theirs."""
-    return aligned_zeros(2).view(np.int64)
 
 
 def rounded_up(number: int, step: int) -> int:

@@ -185,17 +185,12 @@ def _given_each_value(
     return log_chances + _over_nodes(likelihood, _repeated(value, on_grid.shape[0]), shift, parameters)
 
 
-def _log_sum_exp(values: Tensor) -> Tensor:
-    top = values.max(-1, keepdims=True)
-    return top[..., 0] + pt.log(pt.exp(values - top).sum(-1))
-
-
 def _normalised(log_weights: Tensor, terms: Tensor) -> tuple[Tensor, ...]:
-    total = _log_sum_exp(log_weights)
-    log_chances = log_weights - total[..., None]
-    chances = pt.exp(log_chances)[..., None]
-    mean = (chances * terms).sum(-2)
-    return total, log_chances, mean, (chances * (terms * terms)).sum(-2) - mean * mean
+    top = log_weights.max(-1, keepdims=True)
+    weights = pt.exp(log_weights - top)[..., None]
+    norm = weights.sum(-2)
+    total, mean = top + pt.log(norm), (weights * terms).sum(-2) / norm
+    return total[..., 0], log_weights - total, mean, (weights * (terms * terms)).sum(-2) / norm - mean * mean
 
 
 def _filtered(

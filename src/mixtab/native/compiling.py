@@ -14,7 +14,7 @@ OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 with suppress(AttributeError):
     OPTIONS |= {"_nrt": False} if hasattr(nb.core.cpu.CPUTargetOptions, "_nrt") else {}
 
-_INLINED = ("compiling.py", "functions.py", "lanes.py", "machine.py", "routines.py")
+_INLINED = ("compiling.py", "functions.py", "lanes.py", "machine.py", "routines.py", "row_machine.py")
 
 
 def compile_function(function: Callable[..., Any], signature: Any) -> Any:

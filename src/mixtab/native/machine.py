@@ -81,8 +81,10 @@ class Machine(NamedTuple):
     values: Floats
     slopes: Floats  # by the left operand, for the operations after MULTIPLY
     adjoints: Floats
-    external: Ints  # the call that runs EXTERNAL operations
-    request: Ints  # for that call: the run, and whether backwards
+    # The calls that make up the runs of EXTERNAL operations, and where each run's begin.
+    external_forward: Ints2
+    external_backward: Ints2
+    external_starts: Ints
 
 
 @helper
@@ -144,13 +146,13 @@ def scalar_function(operation: int, x: float, y: float) -> tuple[float, float]:
 @Routine
 def forward(address: int) -> float:
     """Returns zero, or NaN if an external operation has failed."""
-    runs, left, right, values, slopes, _, external, request = unpack(address, Machine)
+    runs, left, right, values, slopes, _, externals, _, starts = unpack(address, Machine)
     failed = 0.0
     for r in range(len(runs)):
         operation, start, end, left_pattern, right_pattern = runs[r, 0], runs[r, 1], runs[r, 2], runs[r, 3], runs[r, 5]
         if operation == EXTERNAL:
-            request[0], request[1] = r, False
-            failed += run(external)
+            for i in range(starts[r], starts[r + 1]):
+                failed += run(externals[i])
             continue
         if operation >= POWER:
             for i in range(start, end):
@@ -175,12 +177,12 @@ def forward(address: int) -> float:
 @Routine
 def backward(address: int) -> float:
     """Carry the adjoints back to the inputs."""
-    runs, left, right, values, slopes, adjoints, external, request = unpack(address, Machine)
+    runs, left, right, values, slopes, adjoints, _, externals, starts = unpack(address, Machine)
     for r in range(len(runs) - 1, -1, -1):
         operation, start, end = runs[r, 0], runs[r, 1], runs[r, 2]
         if operation == EXTERNAL:
-            request[0], request[1] = r, True
-            run(external)
+            for i in range(starts[r], starts[r + 1]):
+                run(externals[i])
             continue
         for side in range(2 if operation <= MULTIPLY else 0 if LESS <= operation <= EQUAL else 1):
             pattern, is_constant, other_pattern = runs[r, 3 + 2 * side], runs[r, 4 + 2 * side], runs[r, 5 - 2 * side]

@@ -17,6 +17,7 @@ from pytensor.graph.basic import Apply
 from pytensor.tensor.elemwise import Elemwise
 
 from mixtab.errors import SchemaError
+from mixtab.native.routines import Call
 
 _LOCK = threading.RLock()  # neither PyTensor's compiler nor its functions may be entered by two threads
 
@@ -78,7 +79,7 @@ _operation = cache(Operation)
 
 
 @dataclass(frozen=True, eq=False)
-class External:
+class Compiled:
     """An operation's place on a tape. Inputs that are traced, and all outputs, are arrays of slots."""
 
     operation: Operation
@@ -86,7 +87,7 @@ class External:
     outputs: list[np.ndarray]
 
     @classmethod
-    def of(cls, node: Apply, inputs: list[Any], is_traced: tuple[bool, ...]) -> "tuple[External, list[tuple]]":
+    def of(cls, node: Apply, inputs: list[Any], is_traced: tuple[bool, ...]) -> "tuple[Compiled, list[tuple]]":
         """With no outputs yet, and the shapes that they need."""
         with _LOCK:
             if isinstance(node.op, Elemwise):  # on flat arrays, so that one compilation serves all shapes
@@ -102,7 +103,7 @@ class External:
     def operands(self) -> list[np.ndarray]:
         return [x for x, flag in zip(self.inputs, self.operation.is_traced, strict=True) if flag]
 
-    def pruned(self, needed: np.ndarray) -> "External | None":
+    def pruned(self, needed: np.ndarray) -> "Compiled | None":
         """Without the entries, such as the far side of a branch, whose slots are not `needed`."""
         kept = np.any([needed[output] for output in self.outputs], 0) if self.operation.is_elementwise else None
         if kept is None:
@@ -111,16 +112,22 @@ class External:
             return None
         return replace(self, inputs=[x[kept.ravel()] for x in self.inputs], outputs=[x[kept] for x in self.outputs])
 
-    def moved(self, position: np.ndarray) -> "External":
+    def moved(self, position: np.ndarray) -> "Compiled":
         inputs = [position[x] if flag else x for x, flag in zip(self.inputs, self.operation.is_traced, strict=True)]
         return replace(self, inputs=inputs, outputs=[position[x] for x in self.outputs])
 
-    def forward(self, values: np.ndarray) -> None:
+    def bind(self, values: np.ndarray, adjoints: np.ndarray) -> tuple[Call, Call]:
+        return Call.into_python(lambda: self._forward(values)), Call.into_python(
+            lambda: self._backward(values, adjoints)
+        )
+
+    def _forward(self, values: np.ndarray) -> float:
         with _LOCK:
             for slots, result in zip(self.outputs, self.operation.values(*self._arguments(values)), strict=True):
                 values[slots] = result
+        return 0.0
 
-    def backward(self, values: np.ndarray, adjoints: np.ndarray) -> None:
+    def _backward(self, values: np.ndarray, adjoints: np.ndarray) -> float:
         incoming = [adjoints[slots] for slots in self.outputs]
         with _LOCK:
             gradients = self.operation.gradients(*self._arguments(values), *incoming)
@@ -128,6 +135,7 @@ class External:
             # As in the machine, a zero adjoint stays zero through a branch that is not finite.
             is_reached = np.any(incoming, 0) if self.operation.is_elementwise else True
             np.add.at(adjoints, slots, np.where(is_reached, gradient, 0.0))
+        return 0.0
 
     def _arguments(self, values: np.ndarray) -> list[Any]:
         return [values[x] if flag else x for x, flag in zip(self.inputs, self.operation.is_traced, strict=True)]

@@ -15,9 +15,9 @@ import pandas as pd
 from mixtab.native import machine as op
 from mixtab.native.row_machine import SQUARE, SUM
 from mixtab.native.row_tracing import Operation, RowTrace
-from mixtab.native.tape import ONE, ZERO, Tape, Traced
+from mixtab.native.tape import ONE, ZERO, Tape
 
-ROWS_PER_ENTRY = 6  # a table's entry, worked out on the tape, costs about as much as so many rows of a row program
+_ROWS_PER_ENTRY = 4  # an entry of a table, with its lookups, costs about as much as so many rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,21 +71,9 @@ class RowAlgebra:
         if not step.is_costly:
             return None
         if step.columns not in self._distinct:
-            columns = [column.values for column in step.columns]
-            self._distinct[step.columns] = few_distinct(columns, self._n_rows // ROWS_PER_ENTRY)
+            columns = [column.values for column in step.columns] or [np.zeros(self._n_rows)]
+            self._distinct[step.columns] = few_distinct(columns, self._n_rows // _ROWS_PER_ENTRY)
         return self._distinct[step.columns]
-
-    def on_tape(self, term: Column | Step | None, rows: np.ndarray) -> Traced | np.ndarray:
-        """A term's value in these rows."""
-        if not isinstance(term, Step):
-            return np.ones(len(rows)) if term is None else term.values[rows]
-        tape, total = self._tape, Traced(np.full(len(rows), ZERO, np.int32))
-        for inner, coefficient in term.sum.items():
-            product = tape.apply(op.MULTIPLY, self.on_tape(inner, rows), Traced(np.array(coefficient, np.int32)))
-            total = tape.apply(op.ADD, total, product)
-        if term.operation in (SUM, SQUARE):
-            return total if term.operation == SUM else tape.apply(op.MULTIPLY, total, total)
-        return tape.apply(term.operation, total, term.second and self.on_tape(term.second, rows))
 
     def _sum(self, slot: int) -> Sum:
         if slot not in self._sums:

@@ -6,6 +6,8 @@ of data, whose coefficients come from the tape, and applies one operation to it.
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mixtab.native import machine as op
 from mixtab.native.lanes import (
     BLOCK,
@@ -29,6 +31,7 @@ from mixtab.native.lanes import (
 )
 from mixtab.native.machine import carry, scalar_function, vector_function
 from mixtab.native.routines import Count, Floats, Ints, Ints2, Routine, helper, unpack
+from mixtab.native.schedule import aligned_zeros
 
 # Beside the tape's operations: add the sum to a score; keep it as it is; square it.
 SCORE, SUM, SQUARE = -3, -2, -1
@@ -54,6 +57,17 @@ class RowMachine(NamedTuple):
     partial_gradient: Floats  # term, lane: zero between passes
     values: Floats
     adjoints: Floats
+
+
+def new_cursor() -> np.ndarray:
+    """On a cache line of its own, since it changes with every block and other threads have theirs."""
+    return aligned_zeros(2).view(np.int64)
+
+
+@helper
+def clear(blocks: Floats) -> None:
+    for place in range(0, len(blocks), BLOCK):
+        store(blocks, place, broadcast_block(0.0))
 
 
 @helper

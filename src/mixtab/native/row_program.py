@@ -64,16 +64,16 @@ class RowWriter:
         self._data: dict[bytes, int] = {}
         self._n_values = self._n_adjoints = 0
 
-    def add(self, scores: list[Sum], where: np.ndarray | None = None) -> None:
-        """Add each cluster's sum to its score. The sums' columns hold only the rows of `where`."""
+    def add(self, scores: list[Sum], rows: np.ndarray | None = None) -> None:
+        """Add each cluster's sum to its score. `rows` has each row's place in the sums' columns, or -1 to skip it."""
         common = {term: slot for term, slot in scores[0].items() if all(other.get(term) == slot for other in scores)}
         sums = [common, *({term: slot for term, slot in own.items() if term not in common} for own in scores)]
-        self._where, self._uses, start = where, _count_uses(sums), len(self._instructions)
+        self._rows, self._uses, start = rows, _count_uses(sums), len(self._instructions)
         self._is_branched = any(isinstance(term, Step) and term.operation == op.WHEN for term in self._uses)
         # Adjoints are dead once the formula's instructions have run backwards, so all formulas share their memory.
         self._places: dict[Column | Step | None, tuple[int, int, int]] = {None: (ABSENT, ABSENT, 0)}
         self._next_adjoint = 0
-        mask = None if where is None else Column(1.0 * where)
+        mask = None if rows is None or rows.min() >= 0 else Column(1.0 * (rows >= 0))
         if mask:
             self._places[mask] = (self._column(mask.values), ABSENT, rm.IS_DATA)
         for register, total in enumerate(sums):
@@ -99,7 +99,7 @@ class RowWriter:
         """Where its value and its adjoint lie, and its flags. A step is written when it is first needed."""
         if term not in self._places:
             if isinstance(term, Column):
-                values = term.values if self._where is None else term.values[np.cumsum(self._where) - 1]
+                values = term.values if self._rows is None else term.values[self._rows]
                 self._places[term] = (self._column(values), ABSENT, rm.IS_DATA)
             elif term:
                 instruction = self._write(term.operation, term.sum, term.second)

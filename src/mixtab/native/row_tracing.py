@@ -49,10 +49,18 @@ class _Data:
 
 
 def trace_row(
-    formula: Callable[..., Any], data: Mapping[str, np.ndarray], parameters: Mapping[str, Any], tape: Tape, k: int
+    formula: Callable[..., Any],
+    data: Mapping[str, np.ndarray],
+    parameters: Mapping[str, Any],
+    tape: Tape,
+    k: int,
+    may_choose: bool,
 ) -> RowTrace:
-    """`formula` takes `data`, of two rows or more, and `parameters` by name, and returns (row, cluster)."""
-    interpreter = _RowInterpreter(tape)
+    """`formula` takes `data`, of two rows or more, and `parameters` by name, and returns (row, cluster).
+
+    Only if it `may_choose` can it pick parameters by an index that differs from row to row.
+    """
+    interpreter = _RowInterpreter(tape, _MOST_CHOICES * may_choose)
     inputs = [_Data(array[:1], array) for array in data.values()]
     inputs += [value for value in parameters.values() if isinstance(value, Traced | np.ndarray)]
     with np.errstate(all="ignore"):
@@ -64,8 +72,9 @@ def trace_row(
 
 
 class _RowInterpreter(Interpreter):
-    def __init__(self, tape: Tape) -> None:
+    def __init__(self, tape: Tape, most_choices: int) -> None:
         super().__init__(tape)
+        self._most_choices = most_choices
         self.data: dict[int, np.ndarray] = {}
         self._first_slot = len(tape)
         self._known: dict[_Data, Any] = {}
@@ -130,7 +139,7 @@ class _RowInterpreter(Interpreter):
         index = inputs[place]
         columns = index.columns()
         choices, chosen = np.unique(columns[0], return_inverse=True)
-        if (columns != columns[0]).any() or len(choices) > _MOST_CHOICES or index.first.dtype == bool:
+        if (columns != columns[0]).any() or len(choices) > self._most_choices or index.first.dtype == bool:
             raise Untraceable("an index that differs by row")
         conditions = self.tape.placeholders(len(choices))
         self.data |= {slot: 1.0 * (chosen == i) for i, slot in enumerate(conditions.tolist())}

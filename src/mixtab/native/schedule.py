@@ -1,15 +1,34 @@
 """Orders a tape's operations into the runs that the machine loops over."""
 
 from dataclasses import dataclass
+from typing import Protocol, Self
 
 import numpy as np
 
 from mixtab.native.lanes import LANES
 from mixtab.native.machine import ADJACENT, EXTERNAL, INPUT, SCATTERED, Machine, backward, forward
-from mixtab.native.reference import External
 from mixtab.native.routines import Call
 
 _WORTH_A_RUN = 4  # vectors; a shorter regular stretch is cheaper as part of a scattered one
+
+
+class External(Protocol):
+    """Work that the machine hands to other code, from some arrays of slots to others."""
+
+    @property
+    def operands(self) -> list[np.ndarray]: ...
+
+    @property
+    def outputs(self) -> list[np.ndarray]: ...
+
+    def pruned(self, needed: np.ndarray) -> Self | None:
+        """As much of it as these slots need."""
+
+    def moved(self, position: np.ndarray) -> Self:
+        """With every slot in its new position."""
+
+    def bind(self, values: np.ndarray, adjoints: np.ndarray) -> tuple[Call, Call]:
+        """The calls that run it forwards and backwards on a machine's memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +49,13 @@ class Runner:
     def __init__(self, program: Program) -> None:
         values, slopes, adjoints = (aligned_zeros(len(program.left)) for _ in range(3))
         values[: len(program.constants)] = program.constants
-        request, externals = np.zeros(2, np.int64), program.externals
-
-        def run_externals() -> float:
-            for external in externals[request[0]]:
-                external.backward(values, adjoints) if request[1] else external.forward(values)
-            return 0.0
-
-        self.values, self.adjoints, self.external = values, adjoints, Call.into_python(run_externals)
-        machine = Machine(
-            program.runs, program.left, program.right, values, slopes, adjoints, self.external.handle, request
-        )
-        self.forward, self.backward = forward.bind(machine, self.external), backward.bind(machine, self.external)
+        by_run = [program.externals.get(run, []) for run in range(len(program.runs))]
+        pairs = [external.bind(values, adjoints) for externals in by_run for external in externals]
+        self.values, self.adjoints, self.externals = values, adjoints, [call for pair in pairs for call in pair]
+        handles = np.array([call.handle for call in self.externals], np.int64).reshape(-1, 2, 2).swapaxes(0, 1).copy()
+        starts = np.cumsum([0, *map(len, by_run)])
+        machine = Machine(program.runs, program.left, program.right, values, slopes, adjoints, *handles, starts)
+        self.forward, self.backward = forward.bind(machine, pairs), backward.bind(machine, pairs)
 
 
 def aligned_zeros(size: int) -> np.ndarray:

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pytensor.graph.basic import Apply
 
 from mixtab.native import machine as op
-from mixtab.native.reference import External
-from mixtab.native.schedule import Program, schedule
+from mixtab.native.schedule import External, Program, schedule
 
 ZERO, ONE = 0, 1  # the slots of these constants
 _WORTH_MERGING = 48  # in smaller arrays, looking for repeats costs more than it saves
@@ -120,10 +118,8 @@ class Tape:
             return Traced(self._simplified(operation, a.T.ravel(), b.T.ravel()).reshape(a.T.shape).T)
         return Traced(self._simplified(operation, a.ravel(), b.ravel()).reshape(a.shape))
 
-    def external(self, node: Apply, inputs: list[Any]) -> list[Traced]:
-        """Record an operation that the machine lacks, for PyTensor to run."""
-        arrays = [value.slots if isinstance(value, Traced) else value for value in inputs]
-        external, shapes = External.of(node, arrays, tuple(isinstance(value, Traced) for value in inputs))
+    def external(self, external: Any, shapes: list[tuple[int, ...]]) -> list[Traced]:
+        """Record an `External`, a dataclass whose `outputs` are yet to be given these shapes and their slots."""
         outputs = [self._append(op.EXTERNAL, math.prod(shape)).reshape(shape) for shape in shapes]
         depth = 1 + max(int(self._depth[slots].max(initial=0)) for slots in external.operands)
         for slots in outputs:

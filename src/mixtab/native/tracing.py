@@ -14,6 +14,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
 from mixtab.native import machine as op
+from mixtab.native.reference import Compiled
 from mixtab.native.tape import Traced, Value
 
 _DIRECT = {
@@ -163,7 +164,8 @@ class Interpreter:
             return self.external(node, inputs)
 
     def external(self, node: Apply, inputs: list[Any]) -> list[Any]:
-        return self.tape.external(node, inputs)
+        is_traced = tuple(isinstance(value, Traced) for value in inputs)
+        return self.tape.external(*Compiled.of(node, [_array(value) for value in inputs], is_traced))
 
     def _natively(self, node: Apply, inputs: list[Any]) -> list[Any]:
         operation, first = node.op, inputs[0] if inputs else None
