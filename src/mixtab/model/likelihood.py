@@ -57,11 +57,11 @@ class Likelihood:
         if self.family.support == "non-negative":  # a zero is exact, and has a probability of its own
             upper = pt.switch(value > 0, upper, 0.0)
         width = pt.switch(upper > lower, (upper - lower) / step, 1.0)
-        parts = (
-            self.family.log_density(lower + (upper - lower) * (1 + node) / 2, **parameters) + pt.log(width * weight / 2)
-            for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True)
-        )
-        return reduce(lambda total, part: total + pt.softplus(part - total), parts)
+        # The nodes take the first of four axes, since a family reads three as a vector of values.
+        nodes, weights = (array.reshape(-1, 1, 1, 1) for array in (_NODES, _NODE_WEIGHTS))
+        parts = self.family.log_density(lower + (upper - lower) * (1 + nodes) / 2, **parameters)
+        parts += pt.log(width * weights / 2)
+        return reduce(lambda total, part: total + pt.softplus(part - total), (parts[i, 0] for i in range(len(nodes))))
 
     def regressed(self, value: Tensor, terms: Tensor, slope: Tensor, **parameters: Tensor) -> Tensor:
         return self.log_density(value, self.shift(terms, slope, pt), **parameters)
