@@ -18,6 +18,7 @@ from mixtab.data.labels import blank_values
 from mixtab.data.sources import Parsed, wholly_missing
 from mixtab.errors import SchemaError, did_you_mean
 from mixtab.families import Answer, Answers, Family, Prior, family_named
+from mixtab.findings.unclustered import codes_for_no_answer
 from mixtab.threads import one_blas_thread
 
 type SchemaLike = Mapping[Any, str | Family | type[Family]]
@@ -202,6 +203,7 @@ class Schema(Mapping[str, Family]):
 
 def schema_for(schema: Schema | Literal["auto"], frame: pd.DataFrame, roles: Roles) -> tuple[Schema, dict[str, Parsed]]:
     """The schema with all that depends on the table spelt out, and the columns that were parsed on the way."""
+    parsed = {}
     if not isinstance(schema, Schema):
         with one_blas_thread():
             others = [name for name in (*roles.names, roles.strata, roles.psu) if name and name != roles.weights]
@@ -209,7 +211,10 @@ def schema_for(schema: Schema | Literal["auto"], frame: pd.DataFrame, roles: Rol
         for name, reason in found.skipped.items():
             if "unit=" in reason and not roles.unit:
                 warnings.warn(f"Column {name!r} is {reason}.", stacklevel=4)
-        return Schema(found.families, related="auto", reasons=found.reasons, skipped=found.skipped), found.parsed
+        schema = Schema(found.families, related="auto", reasons=found.reasons, skipped=found.skipped)
+        parsed = found.parsed
+    for name, series in locate_columns(frame, roles.covariates if schema.reasons else ()).items():
+        parsed[name] = Parsed(series, missing=codes_for_no_answer(series))
     lists = {name: family for name, family in schema.items() if isinstance(family, Answers)}
     for name, series in locate_columns(frame, lists).items():
         options = lists[name].options
@@ -218,7 +223,7 @@ def schema_for(schema: Schema | Literal["auto"], frame: pd.DataFrame, roles: Rol
         ):
             raise wholly_missing(name)
         schema |= {name: lists[name].with_options(levels=sorted(answers))}
-    return schema, {}
+    return schema, parsed
 
 
 def _one_by_one(name: str, family: Family) -> Mapping[str, Family]:

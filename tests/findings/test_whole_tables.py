@@ -137,3 +137,13 @@ def test_like_items_share_a_family_and_measurements_are_not_counts():
     schema = mt.Schema.infer(base(**items, taught=taught, bulk=25 * rng.normal(150 + 40 * Z, 15).round()))
     assert {schema[name].name for name in items} == {"ordinal"}
     assert (schema["taught"].kind, schema["bulk"].name) == ("continuous", "normal")
+
+
+def test_codes_are_missing_in_covariates_and_outcomes_too(fitted, export):
+    age = np.where(np.arange(N) % 15, rng.normal(45, 10, N).round(), 999)
+    with pytest.warns(UserWarning, match="'age', 999 was read as missing"):
+        prepared = mt.Mixture("auto", 2, covariates=["age"]).prepare(base(age=age))
+    np.testing.assert_array_equal(prepared.data.rows().inputs["age"], np.where(age == 999, np.nan, age))
+    with pytest.warns(UserWarning, match="'age', 999 was read as missing"):
+        means = fitted.describe(export.assign(age=age), ["age", "b"]).set_index("column")["mean"]
+    assert means["age"].between(43, 47).all() and means["b"].between(7, 11).all()

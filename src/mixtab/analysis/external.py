@@ -39,10 +39,11 @@ class External:
             raise DataError(
                 "There is nothing to analyse. Give a table with rows, and name at least one of its columns."
             )
+        encoding = fit.posterior.model.encoding
         frame, table = rows_with_outcomes(fit.posterior, frame, fit.frame, names)
-        if len(columns := read_outcomes(frame, names)) < len(names):
+        if len(columns := read_outcomes(frame, names, encoding)) < len(names):
             raise SchemaError(f"{list(names)} names a column twice. Give each once.")
-        modelled = [source.name for column in fit.posterior.model.encoding.columns for source in column.modelled]
+        modelled = [name for column in encoding.columns for name in column.family.table_columns(column.name)]
         clustered = [str(series.name) for series in locate_columns(frame, modelled, allow_absent=True).values()]
         for column in columns:
             if (name := column.source.name) in clustered or is_a_copy(column.values, table):

@@ -46,12 +46,12 @@ def evidence(families: list[Family], sample: Sample) -> list[float]:
     # The other columns know nothing of this one, so it may hold clusters of its own.
     scores = np.array([score(family, 1) for family in families])
     for k in range(2, min(_MOST_OWN_CLUSTERS, len(np.unique(sample.values))) + 1):
-        leader = scores.max()
+        leader, fewer = scores.max(), scores.copy()
         for i, family in enumerate(families):
             if family.kind != "label" and (k == 2 or scores[i] > leader - _HOPELESS * len(sample.values)):
                 scores[i] = max(scores[i], score(family, k) - _OWN_CLUSTERS)
         if scores.max() == leader:
-            break
+            return fewer.tolist()
     return scores.tolist()
 
 

@@ -54,7 +54,11 @@ def choose_families(frame: pd.DataFrame, exclude: Iterable[str], weights: str | 
     if undecided := [column for column in table.where() if not column.family]:
         _choose_by_evidence(table, undecided)
     families = {name: _with_findings(column) for name, column in table.columns.items()}
-    reasons = {name: "; ".join(column.notes) for name, column in table.columns.items()}
+    labels = frame.attrs.get("variable_labels", {})  # as `mt.read` leaves them
+    reasons = {
+        name: "; ".join([f'"{labels[name]}"', *column.notes] if name in labels else column.notes)
+        for name, column in table.columns.items()
+    }
     return Choices(families, reasons, table.skipped, table.parsed if counted.all() else {})
 
 

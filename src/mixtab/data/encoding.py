@@ -86,7 +86,7 @@ class Encoding:
                 columns.append(learn_column(name, key, family, found, parsed))
         for name in {*roles.covariates, *given}:
             with problems.noted():
-                inputs[name] = describe_source(name, found[name])
+                inputs[name] = describe_source(name, found[name], parsed[name].missing if name in parsed else ())
         if roles.labels:
             with problems.noted():
                 known = Source.of_labels(roles.labels, found[roles.labels])
@@ -111,6 +111,11 @@ class Encoding:
     @cached_property
     def families(self) -> dict[str, Family]:
         return {column.name: column.family for column in self.columns}
+
+    @property
+    def is_inferred(self) -> bool:
+        """Whether any family was chosen for the user."""
+        return any(source.span or source.between_levels for column in self.columns for source in column.modelled)
 
     @cached_property
     def table_columns(self) -> list[str]:
@@ -260,12 +265,12 @@ class Encoding:
         return frame
 
 
-def describe_source(name: str, series: pd.Series) -> Source:
-    """Numbers or labels, for a column that has no family."""
+def describe_source(name: str, series: pd.Series, missing: tuple = ()) -> Source:
+    """Numbers or labels, for a column that has no family. Only numbers have `missing` codes."""
     is_number = pd.api.types.is_numeric_dtype(series.dtype) and not pd.api.types.is_bool_dtype(series.dtype)
-    kind = None if is_number else classify(series)
+    kind = None if is_number or missing else classify(series)
     if kind is None or kind.kind == "numbers":
-        return Source.of_numbers(name, series)
+        return Source.of_numbers(name, series, missing)
     if kind.kind == "skip":
         raise DataError(f"Column {name!r} cannot be used ({kind.reason}). Leave it out, or turn it into numbers.")
     return Source.of_labels(name, series)

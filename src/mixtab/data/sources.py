@@ -23,6 +23,7 @@ class Parsed(NamedTuple):
 
     series: pd.Series
     decimal: str | None = None
+    missing: tuple = ()  # for a column that has no family to say so
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,13 @@ _SLIGHT_VARIATION = 0.03  # of the mean: a gamma or a lognormal so narrow is a n
 _HANDICAPS = {
     "gamma": 0.005,
     "hurdle_gamma": 0.003,
-    "negative_binomial": 0.003,
-    "zero_inflated_poisson": 0.005,
-    "zero_inflated_negative_binomial": 0.008,
-    "binomial": 0.005,
-    "categorical": 0.005,
+    "negative_binomial": 0.002,
+    "zero_inflated_poisson": 0.002,
+    "zero_inflated_negative_binomial": 0.004,
+    "categorical": 0.002,
     "beta": 0.01,
-    "student_t": 0.04,
+    "discrete_weibull": 0.05,
+    "student_t": 0.025,
 }
 _COUNT_NAME = r"n|num|number|count|counts|times|visits|orders|purchases|events|calls|claims|children|kids"
 _MEASURE_NAME = (
@@ -40,7 +40,7 @@ def for_labels(n_levels: int, ordered: bool) -> Family:
 def handicap(family: Family, n_distinct: int) -> float:
     """A family with no sufficient statistics costs more to fit with each distinct count."""
     is_slow = family.kind == "count" and not isinstance(family, ExponentialFamily) and n_distinct > _MANY_COUNTS
-    return _HANDICAPS.get(family.name, 0.0) + 0.03 * is_slow
+    return _HANDICAPS.get(family.name, 0.0) + 0.02 * is_slow
 
 
 def has_few_values(counts: np.ndarray) -> bool:
@@ -57,23 +57,26 @@ def candidates(values: np.ndarray, words: Sequence[str] = (), censored: tuple = 
     may_be_skewed = lowest > 0 and sd * np.ptp(distinct) > _SLIGHT_VARIATION * mean
     if censored:
         return [FAMILIES[name](censored=censored) for name in ("normal", "lognormal")[: 1 + may_be_skewed]]
-    names, is_count = [], _may_be_count(distinct, counts, words)
-    if is_count:
-        names += ["poisson", "negative_binomial"]
+    skew = np.average((standard / sd) ** 3, weights=counts)
+    is_count = _may_be_count(distinct, counts, words)
+    names = ["poisson"] if is_count else []
+    if is_count and (len(distinct) <= _MANY_COUNTS or skew > 0.3):  # overdispersed counts have a long tail
+        names += ["negative_binomial"]
         names += ["zero_inflated_poisson", "zero_inflated_negative_binomial"] if lowest == 0 else []
     if has_few_values(counts):
         found = [FAMILIES[name]() for name in (*names, "ordinal", "categorical")]
         return [*found, Binomial(int(highest))] if is_count else found
+    names += ["discrete_weibull"] if is_count and len(distinct) <= _MANY_VALUES else []
     hurdles = ["hurdle_lognormal", "hurdle_gamma"]
     is_rounded = counts.sum() >= 1.5 * len(distinct) and distinct[1] <= 1.01 * np.median(np.diff(distinct))
-    if lowest == 0 and not is_rounded and not is_count:
-        # Exact zeros are a mass, which no density can be compared with; unless they are just where rounding fell.
-        is_mass = counts[0] > 2 * counts[1:4].max() or np.average((standard / sd) ** 3, weights=counts) > 0.5
-        return [FAMILIES[name]() for name in (hurdles if is_mass else ["normal", "student_t"])]
+    # Exact zeros are a mass of their own, unless they are just where rounding fell.
+    is_mass = lowest == 0 and (counts[0] > 2 * counts[1:4].max() or skew > 0.5)
+    if is_mass and not is_rounded and not is_count:  # and no density can be compared with a mass
+        return [FAMILIES[name]() for name in hurdles]
     names += ["normal"]
     # On a few small counts a skewed density would let a cluster settle on the smallest of them.
     if not is_count or len(distinct) > _MANY_VALUES:
-        names += ["lognormal", "gamma"] if may_be_skewed else hurdles if lowest == 0 else []
+        names += ["lognormal", "gamma"] if may_be_skewed else hurdles if is_mass else []
     names += ["beta"] if lowest > 0 and 0.5 < highest < 1 else []
     return [FAMILIES[name]() for name in (*names, "student_t")]
 

@@ -13,8 +13,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import betaincinv
 
-from mixtab.data.encoding import describe_source
+from mixtab.data.encoding import Encoding, describe_source
 from mixtab.data.frames import locate_columns
+from mixtab.data.labels import BLANK
 from mixtab.data.sources import Source, wholly_missing
 from mixtab.data.survey import Sampling, SurveyDesign
 from mixtab.data.table import Table
@@ -22,6 +23,7 @@ from mixtab.data.weights import WeightsAre, read_weights, scale_weights
 from mixtab.engine.density import predict
 from mixtab.engine.shard import Prediction
 from mixtab.errors import DataError, Problems
+from mixtab.findings.unclustered import codes_for_no_answer
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.tables import interval
 from mixtab.threads import one_blas_thread
@@ -68,18 +70,23 @@ def describe(
     used += [str(series.name) for series in locate_columns(frame, used, allow_absent=True).values()]
     outcomes = [
         replace(outcome, in_model=outcome.source.name in used or is_a_copy(outcome.values, table))
-        for outcome in read_outcomes(frame, columns)
+        for outcome in read_outcomes(frame, columns, encoding)
     ]
     with one_blas_thread():
         return _corrected_means(posterior, table, sampling_of(posterior, frame, table), outcomes, names, prob)
 
 
-def read_outcomes(frame: pd.DataFrame, columns: Iterable[str]) -> list[Outcome]:
-    """Under the table's own names. One error names all that cannot be used."""
+def read_outcomes(frame: pd.DataFrame, columns: Iterable[str], encoding: Encoding | None = None) -> list[Outcome]:
+    """Under the table's own names, and with codes for no answer as the fit reads them. One error names all faults."""
+    fitted = {source.name: source for c in encoding.columns for source in c.modelled} if encoding else {}
     outcomes, problems = [], Problems()
     for series in locate_columns(frame, columns).values():
         with problems.noted():
-            source = describe_source(str(series.name), series)
+            if (own := fitted.get(str(series.name))) and (own.missing or own.censored or BLANK in own.levels):
+                source = own
+            else:
+                codes = codes_for_no_answer(series) if encoding and encoding.is_inferred and not own else ()
+                source = describe_source(str(series.name), series, codes)
             outcomes.append(Outcome(source, source.read(series)))
             if np.isnan(outcomes[-1].values).all():
                 raise wholly_missing(source.name)
