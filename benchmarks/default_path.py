@@ -3,7 +3,7 @@
 import math
 
 from benchmarks import tables
-from benchmarks.report import at_least, at_most, ratio_row, value_row
+from benchmarks.report import at_least, at_most, number, ratio_row, value_row
 
 SPEEDUPS = {"customers": 5, "ionosphere": 10}
 # The tables on which each part of `slowdown` is measured, and how.
@@ -78,4 +78,15 @@ def million_inferred(runner):
     yield value_row("Peak GB", ours["peak_gb"], at_most(3))
 
 
-COMPARISONS = (auto, mclust, slowdown, distinct, first_prediction, million_inferred)
+def ten_million(runner, methods=("em", "advi")):
+    """A fit and `predict()` on 10,000,000 rows of 16 columns in Parquet, K=3, with one Dask worker of limited memory."""
+    for method in methods:
+        ours = runner.ours("larger_than_memory:fit", "16 numbers", rows=10_000_000, method=method)
+        yield value_row(f"{method}, in {number(ours['seconds'])} s: the client's peak GB", ours["peak_gb"], at_most(1))
+        yield ratio_row("The worker's limit, against the table's GB", ours["limit_gb"], ours["table_gb"], at_most(1))
+        yield ratio_row("The worker's peak GB, against its limit", ours["worker_gb"], ours["limit_gb"], at_most(1))
+        yield value_row("Rows classified", ours["classified"], at_least(10_000_000))
+        yield value_row("Largest error of a true parameter, in standard errors", ours["largest_error"], at_most(4))
+
+
+COMPARISONS = (auto, mclust, slowdown, distinct, first_prediction, million_inferred, ten_million)

@@ -201,6 +201,7 @@ SIMULATED = {
     "K=15": partial(mixed, 5_000, 20, 15),
     "40 % missing": partial(mixed, 1_000, 20, 3, 0.4),
     "five covariates": partial(mixed, 2_000, 25, 3, extras=5),
+    "16 numbers": partial(mixed, 2_000, 16, 3, families=["normal", "normal", "normal", "poisson"]),
     "given": dependent,
     "unit": in_units,
     "100,000 distinct values": distinct_counts,
