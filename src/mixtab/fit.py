@@ -12,10 +12,11 @@ from mixtab.analysis.calls import Analyses
 from mixtab.data.frames import as_frame
 from mixtab.data.sources import Unknown
 from mixtab.display.blocks import as_html, as_text
+from mixtab.errors import DataError
 from mixtab.inference.options import require_whole
 from mixtab.overview.fits import fit_blocks
 from mixtab.posterior.imputation import impute
-from mixtab.posterior.prediction import Predictor
+from mixtab.posterior.prediction import Predictor, is_dask
 from mixtab.posterior.predictive import simulate
 from mixtab.report.methods import Reporting
 from mixtab.results.fit import FitResult, with_columns
@@ -55,22 +56,29 @@ class Fit(FitResult, Analyses, Reporting):
         --------
         >>> fit.predict_proba({"age": 41, "visits": 3}, absent="missing")  # doctest: +SKIP
         """
-        return self._predictor(unknown, absent, use_labels).apply("probabilities", df)
+        return self._by_row("probabilities", df, unknown, absent, use_labels)
 
     def predict(
         self, df: Any = None, *, unknown: Unknown = "error", absent: Unknown = "error", use_labels: bool = False
     ) -> pd.Series:
         """Each row's most probable cluster. The parameters are those of `predict_proba`."""
-        return self._predictor(unknown, absent, use_labels).apply("clusters", df)
+        return self._by_row("clusters", df, unknown, absent, use_labels)
 
     def score_samples(
         self, df: Any = None, *, unknown: Unknown = "error", absent: Unknown = "error", use_labels: bool = False
     ) -> pd.Series:
         """Each row's log predictive density. The parameters are those of `predict_proba`."""
-        return self._predictor(unknown, absent, use_labels).apply("log_densities", df)
+        return self._by_row("log_densities", df, unknown, absent, use_labels)
 
-    def _predictor(self, unknown: Unknown, absent: Unknown, use_labels: bool) -> Predictor:
-        return Predictor(self.posterior, self.clusters, self.frame.index, unknown, absent, use_labels)
+    def _by_row(self, result: str, df: Any, unknown: Unknown, absent: Unknown, use_labels: bool) -> Any:
+        if df is None and self.posterior.totals:
+            df, use_labels = self._lazy_rows(), True
+        return Predictor(self.posterior, self.clusters, self.frame.index, unknown, absent, use_labels).apply(result, df)
+
+    def _lazy_rows(self) -> Any:
+        if self.lazy_frame is None:
+            raise DataError("This fit was of a Dask DataFrame, whose rows were not saved. Pass the table as `df`.")
+        return self.lazy_frame
 
     def short_form(self, n: int) -> ShortForm:
         """The few columns that best recover a row's cluster, as for a short questionnaire.
@@ -99,7 +107,12 @@ class Fit(FitResult, Analyses, Reporting):
         """
         rng = self.posterior.rng(6) if seed is None else np.random.default_rng(seed)
         count = None if n is None else require_whole("n", n, 1)
-        frames = impute(self.posterior, self.frame if df is None else as_frame(df), count, rng)
+        if is_dask(df := self._lazy_rows() if df is None and self.posterior.totals else df):
+            from mixtab.distributed.imputing import impute_lazily
+
+            frames = impute_lazily(self.posterior, df, count, rng)
+        else:
+            frames = impute(self.posterior, self.frame if df is None else as_frame(df), count, rng)
         if isinstance(df, pd.DataFrame):  # with its headers as they were
             frames = [frame.set_axis(df.columns, axis=1) for frame in frames]
         return frames[0] if n is None else frames

@@ -72,9 +72,13 @@ def _rows(fit: FitResult) -> Iterator[str]:
         encoding.unit
     )
     unused = f"; {counted((~used).sum(), 'further row')} had no value or no weight" * (not used.all())
-    yield f"The data were {counted(used.sum(), 'row')}{units}{unused}."
+    if totals := fit.posterior.totals:
+        sample = f"a random sample of about {counted(used.sum(), 'row')}{units}"
+        yield f"The data were {counted(totals.n_rows, 'row')}; the model's form and starting values came from {sample}."
+    else:
+        yield f"The data were {counted(used.sum(), 'row')}{units}{unused}."
     if encoding.weights and data.weights_are == "counts":
-        yield f"Rows were weighted by their frequencies ({encoding.weights.name}), {data.n_observations:,.0f} in all."
+        yield f"Rows were weighted by their frequencies ({encoding.weights.name}), {fit.n_observations:,.0f} in all."
     elif encoding.weights:
         yield f"Sampling weights ({encoding.weights.name}), scaled to average 1, entered a pseudo-likelihood."
     if encoding.labels:

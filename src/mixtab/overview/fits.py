@@ -33,14 +33,17 @@ def fit_findings(fit: FitResult) -> Iterator[Block]:
         yield checks_verdict(fit.check())
     if sentence := dependence_sentence(fit):
         yield Paragraph(sentence)
+    if fit.posterior.totals:
+        yield Paragraph(f"Checks, figures and further analyses use a sample of {counted(len(fit.frame), 'row')}.")
     if roles := fit.roles:
         yield Paragraph(f"Also used: {listed([f'{short(name, 30)} ({role})' for name, role in roles.items()])}.")
 
 
 def headline(fit: FitResult) -> str:
     encoding = fit.posterior.model.encoding
-    rows, data = counted(len(fit.frame), "row"), fit.posterior.data
-    if encoding.unit:
+    data, totals = fit.posterior.data, fit.posterior.totals
+    rows = counted(totals.n_rows if totals else len(fit.frame), "row")
+    if encoding.unit and not totals:
         rows += f" of {counted(len(data.distinct.first_rows), 'unit')}"
     if encoding.weights:
         rows += f" (total weight {fit.n_observations:,.0f})" if data.weights_are == "counts" else " (weighted)"

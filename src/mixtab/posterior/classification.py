@@ -35,19 +35,28 @@ class Classification:
 
 
 def total_entropy(posterior: Posterior) -> float:
+    if posterior.totals:
+        return posterior.totals.entropy
     return float(posterior.counted_weights @ entr(posterior.membership).sum(1))
 
 
+def assignments(posterior: Posterior) -> np.ndarray:
+    """(assigned, true): the expected number of rows."""
+    if posterior.totals:
+        return posterior.totals.assignments
+    membership, weights, k = posterior.membership, posterior.counted_weights, posterior.model.k
+    return np.array([np.bincount(membership.argmax(1), weights * column, k) for column in membership.T]).T
+
+
 def classification(posterior: Posterior, names: pd.Index) -> Classification:
-    membership, weights, k = posterior.membership, posterior.counted_weights, len(names)
-    joint = np.array([np.bincount(membership.argmax(1), weights * column, k) for column in membership.T]).T
+    joint, k = assignments(posterior), len(names)
     assigned, true = names.rename("assigned"), names.rename("true")
     with np.errstate(all="ignore"):
         true_given_assigned = joint / joint.sum(1, keepdims=True)
         average, shares = np.diag(true_given_assigned), posterior.shares
         odds = average / (1 - average) / (shares / (1 - shares))
         return Classification(
-            1 - total_entropy(posterior) / (weights.sum() * np.log(k)) if k > 1 else 1.0,
+            1 - total_entropy(posterior) / (joint.sum() * np.log(k)) if k > 1 else 1.0,
             pd.Series(average, names, name="average_posterior_probability"),
             pd.Series(odds, names, name="odds_of_correct_classification"),
             pd.DataFrame(true_given_assigned, assigned, true),
@@ -74,7 +83,7 @@ def importance(posterior: Posterior) -> pd.Series:
                 free = sum(v.span.stop - v.span.start for v in model.by_column[name].values()) / model.k
             before = entr(weights @ alone).sum()
             # Fitted parameters make even noise look informative, by about half a log unit each.
-            chance = free * (model.k - 1) / (2 * posterior.data.n_observations)
+            chance = free * (model.k - 1) / (2 * posterior.n_observations)
             removed = max(before - weights @ entr(alone).sum(1) - chance, 0)
             found[name] = removed / max(before, entr(shares).sum())
     return pd.Series(found, name="importance").rename_axis("column").sort_values(ascending=False, kind="stable")

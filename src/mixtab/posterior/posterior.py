@@ -16,6 +16,7 @@ from mixtab.posterior.criteria import Pointwise, log_mean_exp, pointwise
 from mixtab.posterior.draws import Draws, draws_for_rows, evenly
 from mixtab.posterior.membership import RedundantClusters, find_redundant, mean_membership
 from mixtab.posterior.quantities import Quantity, quantities, side_by_side
+from mixtab.posterior.totals import Totals, WholeTable
 from mixtab.posterior.uncertainty import Uncertainty, find_uncertainty
 from mixtab.threads import one_blas_thread
 
@@ -27,10 +28,15 @@ class Posterior:
     draws: Draws
     seed: int
     cores: int
+    totals: Totals | None = None  # if `data` is only a sample of the rows that were fitted
 
     def rng(self, purpose: int) -> np.random.Generator:
         """A stream of its own for each purpose, so that results do not depend on the order of asking."""
         return np.random.default_rng([self.seed, purpose])
+
+    @property
+    def n_observations(self) -> float:
+        return (self.totals or self.data).n_observations
 
     @cached_property
     def values(self) -> dict[str, np.ndarray]:
@@ -55,7 +61,7 @@ class Posterior:
     def uncertainty(self) -> Uncertainty | None:
         """Under EM or a survey's design, what intervals come from in place of the draws."""
         with one_blas_thread():
-            return find_uncertainty(self.model, self.data, self.draws, self.cores)
+            return find_uncertainty(self.model, self.data, self.draws, self.cores, self.n_observations)
 
     def uncertain_points(self, count: int) -> np.ndarray:
         """Up to `count` parameter vectors that vary as much as the fit is uncertain, whatever its method."""
@@ -116,4 +122,7 @@ class Posterior:
             efficiency = relative_efficiency(side_by_side(self.quantities, len(self.draws.points)), self.cores)
             efficiency = min(efficiency * len(self.draws.flat) / len(used), max(efficiency, 1))  # thinning raises it
         of_draws = partial(self.map_log_likelihood, draws=used)
-        return pointwise(of_draws, self.data, len(used), correction, with_loo, efficiency)
+        found = pointwise(of_draws, self.data, len(used), correction, with_loo, efficiency)
+        if not self.totals:
+            return found
+        return [WholeTable.of(*pair, self.n_observations) for pair in zip(found, self.totals.criteria, strict=False)]

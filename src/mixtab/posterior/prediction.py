@@ -37,7 +37,7 @@ class Predictor:
     use_labels: bool
 
     def apply(self, result: str, df: Any) -> Any:
-        if "dask.dataframe" not in sys.modules or not isinstance(df, sys.modules["dask.dataframe"].DataFrame):
+        if not is_dask(df):
             return getattr(self, result)(df)
         # Dask spreads the partitions over the cores, and sends the fit to each worker once.
         posterior = self.posterior
@@ -98,6 +98,10 @@ class Predictor:
         if (impossible := np.isnan(values).reshape(len(values), -1).any(1)).any():
             raise DataError(f"Row {show(index[impossible.argmax()])} is impossible in every cluster. Check its values.")
         return values, index
+
+
+def is_dask(table: object) -> bool:
+    return "dask.dataframe" in sys.modules and isinstance(table, sys.modules["dask.dataframe"].DataFrame)
 
 
 def _few_rows(posterior: Posterior, n_draws: int | None = None) -> FewRows:

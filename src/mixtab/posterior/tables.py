@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mixtab.data.table import Table
 from mixtab.errors import SchemaError
 from mixtab.model.expectation import expected_values
 from mixtab.model.membership import BASELINE, COEFFICIENT
@@ -85,7 +86,7 @@ def profile_table(
 
     labels, overall = [], []
     for column in model.encoding.columns:
-        in_all, levels = _overall(column, table.values[column.name], table.weights), column.feature_names
+        in_all, levels = _overall(posterior, column), column.feature_names
         if (worth := points.get(column.name)) is not None:
             in_all, levels = in_all @ worth[:, None], ()
         overall.append(in_all.repeat(model.k))
@@ -96,15 +97,23 @@ def profile_table(
     )
 
 
-def _overall(column: Any, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _overall(posterior: Posterior, column: Any) -> np.ndarray:
+    if posterior.totals:
+        return posterior.totals.overall[column.name]
+    with np.errstate(invalid="ignore"):
+        return np.divide(*feature_sums(column, posterior.data.table))
+
+
+def feature_sums(column: Any, table: Table) -> np.ndarray:
+    """Each feature's weighted sum, and the weight of the rows that have it."""
+    values, weights = table.values[column.name], table.weights
     if column.levels:  # by level, as a row of indicators for every row could be large
         seen = ~np.isnan(values)
         weights = np.bincount(values[seen].astype(int), weights[seen], len(column.levels))
         values = np.arange(len(column.levels), dtype=float)
     features = column.family.features(values, column.levels).reshape(len(values), -1)
     weights = weights * column.family.exposure(values)
-    with np.errstate(invalid="ignore"):
-        return weights @ np.nan_to_num(features) / (weights @ ~np.isnan(features))
+    return np.array([weights @ np.nan_to_num(features), weights @ ~np.isnan(features)])
 
 
 def coefficients(posterior: Posterior, names: pd.Index, reference: int, prob: float) -> pd.DataFrame:

@@ -35,17 +35,23 @@ class Uncertainty:
         return np.linalg.norm(at_steps[1:] - at_steps[0], axis=0) / _TINY_STEP
 
 
-def find_uncertainty(model: Model, data: Dataset, draws: Draws, cores: int) -> Uncertainty | None:
-    """None if the draws need no correction, or if there are too many parameters to make one."""
+def find_uncertainty(
+    model: Model, data: Dataset, draws: Draws, cores: int, n_observations: float
+) -> Uncertainty | None:
+    """None if the draws need no correction, or if there are too many parameters to make one.
+
+    `n_observations` exceeds that of `data` if this is a sample of the rows that were fitted.
+    """
     if model.size > MOST_PARAMETERS or not model.size or (draws.method != "em" and data.sampling.is_simple):
         return None
-    return (_of_estimate if draws.method == "em" else _of_weighted_posterior)(model, data, draws.flat, cores)
+    growth = n_observations / data.n_observations
+    return (_of_estimate if draws.method == "em" else _of_weighted_posterior)(model, data, draws.flat, cores, growth)
 
 
-def _of_estimate(model: Model, data: Dataset, points: np.ndarray, cores: int) -> Uncertainty:
+def _of_estimate(model: Model, data: Dataset, points: np.ndarray, cores: int, growth: float) -> Uncertainty:
     """From the observed information, or under a design from the sandwich around it."""
     point, rng, bounded = points[0], np.random.default_rng(0), np.zeros(model.size, bool)
-    gradient, information = _derivatives(model, data, point, 0.0, cores)
+    gradient, information = _derivatives(model, data, point, 0.0, cores, growth)
     for variable in model.variables:
         bounded[variable.span] = type(variable.link) not in (Real, ZeroSum)
     # At a limit such as a probability of 0 the likelihood is still rising, and its slope says how sure that is.
@@ -56,7 +62,7 @@ def _of_estimate(model: Model, data: Dataset, points: np.ndarray, cores: int) ->
     if data.sampling.is_simple:
         root[inside] = _power(information[inside], -0.5)
     else:
-        variability = score_covariance(model, data, point, data.sampling, cores)
+        variability = growth * score_covariance(model, data, point, data.sampling, cores)
         root[inside] = _power(variability[inside], 0.5, 0.0) @ _power(information[inside], -1)
 
     noise = rng.standard_normal((_POINTS // 2, model.size))
@@ -69,11 +75,11 @@ def _of_estimate(model: Model, data: Dataset, points: np.ndarray, cores: int) ->
     return Uncertainty(point + np.vstack([shifts, -shifts]), point + _TINY_STEP * np.vstack([0 * point, root]))
 
 
-def _of_weighted_posterior(model: Model, data: Dataset, points: np.ndarray, cores: int) -> Uncertainty:
+def _of_weighted_posterior(model: Model, data: Dataset, points: np.ndarray, cores: int, growth: float) -> Uncertainty:
     """The draws, stretched about their mean to the sandwich covariance (Williams and Savitsky, 2021)."""
     centre = points.mean(0)
-    total, own = (_derivatives(model, data, centre, weight, cores)[1] for weight in (1.0, 0.0))
-    variability = score_covariance(model, data, centre, data.sampling, cores) + _power(total - own, 1, 0.0)
+    total, own = (_derivatives(model, data, centre, weight, cores, growth)[1] for weight in (1.0, 0.0))
+    variability = growth * score_covariance(model, data, centre, data.sampling, cores) + _power(total - own, 1, 0.0)
     # Directions in which the curvature says less than a vague prior does are left as they were drawn.
     curvatures, axes = np.linalg.eigh(total)
     axes, sds = axes[:, curvatures > 0.25], curvatures[curvatures > 0.25] ** -0.5
@@ -91,11 +97,11 @@ def _heavier_tails(count: int, sampling: Sampling, rng: np.random.Generator) -> 
 
 
 def _derivatives(
-    model: Model, data: Dataset, point: np.ndarray, prior_weight: float, cores: int
+    model: Model, data: Dataset, point: np.ndarray, prior_weight: float, cores: int, growth: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The gradient and the negative Hessian. Those of a large table come from a sample of it."""
     table = data.table.sample(_INFORMATION_ROWS, np.random.default_rng(0))
-    evaluator, scale = Density(model, table).evaluator(cores), data.n_observations / table.unit_weights.sum()
+    evaluator, scale = Density(model, table).evaluator(cores), growth * data.n_observations / table.unit_weights.sum()
     evaluator.controls.prior_weight[0] = prior_weight / scale
     steps = _STEP * np.eye(model.size)
     rows = np.array([evaluator(point - step)[1] - evaluator(point + step)[1] for step in steps])

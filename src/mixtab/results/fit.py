@@ -44,6 +44,7 @@ class FitResult:
     # Slow results without cluster names in them: "checks" and ArviZ's large groups. Renamed copies share them.
     computed: dict[str, Any] = field(default_factory=dict)
     comparison: str = ""  # how its K was compared with others, if it is part of a sweep
+    lazy_frame: Any = None  # the Dask DataFrame that was fitted, of which `frame` is a sample
 
     @cached_property
     def clusters(self) -> pd.Index:
@@ -187,7 +188,8 @@ class FitResult:
     @property
     def max_log_likelihood(self) -> float:
         """With all constants, in the data's units."""
-        return max_log_likelihood(self.posterior)
+        totals = self.posterior.totals
+        return totals.max_log_likelihood if totals else max_log_likelihood(self.posterior)
 
     @property
     def n_parameters(self) -> int:
@@ -196,7 +198,7 @@ class FitResult:
     @property
     def n_observations(self) -> float:
         """The total weight of the rows in which anything was observed."""
-        return self.posterior.data.n_observations
+        return self.posterior.n_observations
 
     @property
     def aic(self) -> float:
