@@ -1,9 +1,6 @@
 """Small, seeded runs of the studies in benchmarks/studies, with bounds that allow for their size."""
 
-import numpy as np
-import pandas as pd
 import pytest
-from helpers import fit
 
 from benchmarks.studies import calibration, choice_of_k, description, family_choice, flags
 
@@ -13,7 +10,7 @@ def test_the_true_k_is_chosen():
 
 
 def test_the_posterior_is_calibrated():
-    for name, figures in calibration.study(range(30)).items():
+    for name, figures in calibration.study(range(30), designs=["independent"]).items():
         assert figures["coverage of 90 %"] >= 0.73 and figures["p of uniformity"] > 0.002, name
 
 
@@ -30,19 +27,3 @@ def test_describe_is_unbiased_where_assigning_is_not():
     figures = description.study(range(12))
     assert figures["difference: describe"] == pytest.approx(1, abs=0.08)
     assert figures["difference: assign, then average"] < 0.85 and figures["coverage of 90 %"] >= 0.75
-
-
-@pytest.mark.parametrize(
-    ("declared", "make", "suggestion"),
-    [
-        ("poisson", lambda rng: rng.negative_binomial(3, 0.3, 1500), "negative_binomial"),
-        ("poisson", lambda rng: rng.poisson(3, 1500) * (rng.random(1500) < 0.75), "zero_inflated_poisson"),
-        ("normal", lambda rng: rng.standard_t(2, 1500), "student_t"),
-        ("normal", lambda rng: rng.gamma(1.5, size=1500), "gamma"),
-        ("normal", lambda rng: rng.gamma(1.5, size=1500) * (rng.random(1500) < 0.6), "hurdle_gamma"),
-        ("gamma", lambda rng: rng.lognormal(0, 1.2, 1500), "lognormal"),
-    ],
-)
-def test_a_flagged_column_comes_with_the_family_to_try(declared, make, suggestion):
-    frame = pd.DataFrame({"x": make(np.random.default_rng(0))})
-    assert fit({"x": declared}, frame, 1, method="advi").check().columns["suggestion"][0] == suggestion

@@ -9,6 +9,8 @@ STUDIES = [
     "choice_of_k",
     "calibration",
     "flags",
+    "false_alarms",
+    "mends",
     "family_choice",
     "description",
     "findings",

@@ -15,7 +15,7 @@ def one_table(seed):
     def checks(**columns):
         families = schema | {name: "normal" for name in columns if name not in schema}
         holed = frame.assign(**columns).mask(lambda table: rng.random(table.shape) < 0.03)
-        return quiet_fit(families, holed, k, seed, draws=250, chains=2, cores=1).check()
+        return quiet_fit(families, holed, k, seed, draws=250, chains=2, cores=1).check(advice=False)
 
     correct = checks()
     noise = rng.multivariate_normal([0, 0], [[1, 0.4], [0.4, 1]], len(frame)) + rng.normal(size=(k, 2))[clusters]

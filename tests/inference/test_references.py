@@ -129,7 +129,7 @@ def test_advi_agrees_with_nuts_on_customers(customers, customer_fits):
 
 
 def test_recency_as_poisson_is_flagged_first(customer_fits):
-    assert customer_fits[3][0].check().flagged_columns["column"].iloc[0] == "Recency"
+    assert customer_fits[3][0].check(advice=False).flagged_columns["column"].iloc[0] == "Recency"
 
 
 @pytest.fixture(scope="module")
@@ -192,7 +192,7 @@ def test_penguins_need_the_correlated_block():
     independent = fit(dict.fromkeys(measurements, "normal"), frame, 3, method="advi")
     assert adjusted_rand_score(frame.species, block.predict()) >= 0.9
     assert adjusted_rand_score(frame.species, independent.predict()) < 0.8
-    assert "mt.MvNormal" in independent.check().flagged_pairs["suggestion"].iloc[0]
+    assert "given=" in independent.check().flagged_pairs["suggestion"].iloc[0]
 
 
 def test_imputation_beats_means_and_modes_and_its_intervals_cover(tables):

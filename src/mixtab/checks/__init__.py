@@ -1,5 +1,6 @@
 """Posterior predictive checks of each column, and of each pair of columns within clusters."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,21 @@ class Checks:
     def flagged_pairs(self) -> pd.DataFrame:
         return self.pairs[self.pairs["flagged"]]
 
+    def pair_misfits(self, only_flagged: bool = True) -> dict[tuple[str, str], float]:
+        """Worst first."""
+        pairs = self.flagged_pairs if only_flagged else self.pairs
+        return pairs.set_index(["first", "second"])["misfit"].to_dict()
+
+    def suggesting(self, by_column: Mapping[str, str], by_pair: Mapping[tuple[str, str], str]) -> "Checks":
+        """The same tests, with these suggestions beside the flagged ones."""
+
+        def beside(tests: pd.DataFrame, keys: Iterable, texts: Mapping) -> pd.DataFrame:
+            found = [texts.get(key, "") if flagged else "" for key, flagged in zip(keys, tests["flagged"], strict=True)]
+            return tests.assign(suggestion=pd.array(found, dtype="str"))
+
+        pairs = zip(self.pairs["first"].tolist(), self.pairs["second"].tolist(), strict=True)
+        return Checks(beside(self.columns, self.columns["column"], by_column), beside(self.pairs, pairs, by_pair))
+
     def to_dataset(self) -> xr.Dataset:
         """Fields become `column_<field>` along the dimension `check`, and `pair_<field>` along `pair`."""
         tables = (("column", "check", self.columns), ("pair", "pair", self.pairs))
@@ -56,25 +72,13 @@ class Checks:
 
 
 def run_checks(posterior: Posterior) -> Checks:
-    cells, clusters = binned_replicates(posterior)
-    k, n_replicates = posterior.model.k, len(clusters)
-    found = thread_map(lambda cell: check_column(cell, clusters, k), cells, posterior.cores)
-    columns = pd.DataFrame([row for rows in found for row in rows])
-    columns = _flagged(columns, n_replicates)
-    # The advice rests on all of a column's flags together.
-    by_name, flagged = {cell.name: cell for cell in cells}, columns[columns["flagged"]]
-    advice = {name: by_name[name].advice(rows) for name, rows in flagged.groupby("column")}
-    columns["suggestion"] = np.where(columns["flagged"], columns["column"].map(advice), "").astype(str)
-    pairs = _flagged(check_pairs(cells, clusters, k, posterior.cores, posterior.model.has_dependence), n_replicates)
-    pairs["suggestion"] = ""
-    names = zip(*(pairs.loc[pairs["flagged"], side] for side in ("first", "second")), strict=True)
-    pairs.loc[pairs["flagged"], "suggestion"] = [
-        f"mt.MvNormal(columns={[first, second]})"
-        if by_name[first].is_continuous and by_name[second].is_continuous
-        else "drop one, or combine the two"
-        for first, second in names
-    ]
-    return Checks(columns, pairs)
+    """The flags, with no suggestions."""
+    columns, clusters = binned_replicates(posterior)
+    model, clustered = posterior.model, [column for column in columns if column.family]
+    found = thread_map(lambda column: check_column(column, clusters, model.k), clustered, posterior.cores)
+    by_column = pd.DataFrame([row for rows in found for row in rows])
+    by_pair = check_pairs(columns, clusters, model.k, posterior.cores, model.has_dependence)
+    return Checks(_flagged(by_column, len(clusters)), _flagged(by_pair, len(clusters))).suggesting({}, {})
 
 
 def _flagged(tests: pd.DataFrame, n_replicates: int) -> pd.DataFrame:
@@ -83,4 +87,8 @@ def _flagged(tests: pd.DataFrame, n_replicates: int) -> pd.DataFrame:
     z = np.where(two_sided, np.abs(tests["z"]), tests["z"]).astype(float)
     p_value = stats.t.sf(z, n_replicates - 1) * (1 + two_sided)
     tests = tests.assign(p_value=p_value, flagged=p_value * len(tests) < FALSE_ALARMS)
+    return worst_first(tests)
+
+
+def worst_first(tests: pd.DataFrame) -> pd.DataFrame:
     return tests.sort_values(["flagged", "misfit"], ascending=False, kind="stable", ignore_index=True)

@@ -6,14 +6,13 @@ those clusters. Bins come from the replicates' quantiles, so every statistic is 
 whatever the tails, and comparable between columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from mixtab.families import Family
-from mixtab.families.advice import replacement
-from mixtab.model.columns import ColumnPart
+from mixtab.families.observed import Observed
+from mixtab.model.columns import ColumnPart, Rounding
 from mixtab.model.simulation import draw_values
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.predictive import draw_clusters
@@ -27,50 +26,29 @@ _VALUES = 30_000_000  # replicates x rows x columns, before replicates are cut
 
 
 @dataclass(frozen=True, eq=False)
-class Binned:
-    """Bins by replicate and row, with -1 for a missing cell."""
+class Bins:
+    """The bin of each value by replicate and row, with -1 for a missing cell."""
 
     observed: np.ndarray
     replicated: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
-    """One of the table's columns."""
+class BinnedColumn:
+    """One of the table's columns, beside its replicates."""
 
     name: str
-    family: Family
     values: np.ndarray  # those observed
+    is_label: bool
     n_bins: int
-    overall: Binned
-    within: Binned
-    zeros: tuple[int, np.ndarray] | None  # how many were observed, and are in each replicate
-    ones_are_few: bool = False  # overdispersion brings more ones with its zeros; inflation does not
-
-    @property
-    def is_label(self) -> bool:
-        return self.family.kind == "label"
-
-    @property
-    def is_continuous(self) -> bool:
-        return self.family.kind == "continuous"
-
-    def advice(self, flagged: pd.DataFrame) -> str:
-        """The family to try, given this column's flagged statistics."""
-        excess = set(flagged.loc[flagged["z"] > 0, "statistic"])
-        lacking = set(flagged.loc[flagged["z"] < 0, "statistic"])
-        symptom = ""
-        if "zeros" in excess and self.ones_are_few:
-            symptom = "zeros"
-        elif "skew" in excess and (self.is_continuous or "spread" not in lacking):
-            symptom = "skew"
-        elif "spread" in lacking:
-            symptom = "narrower"
-        return replacement(self.family, symptom, self.values)
+    overall: Bins
+    within_clusters: Bins
+    family: Family | None = None  # none for a column that is conditioned on, and so is the same in every replicate
+    zeros: tuple[int, np.ndarray] | None = None  # how many were observed, and are in each replicate
 
 
-def binned_replicates(posterior: Posterior) -> tuple[list[Cell], np.ndarray]:
-    """Every column, and the clusters drawn, by replicate and row."""
+def binned_replicates(posterior: Posterior) -> tuple[list[BinnedColumn], np.ndarray]:
+    """The clustered columns, then those that are conditioned on; and the clusters drawn, by replicate and row."""
     model, rng = posterior.model, posterior.rng(4)
     table = posterior.data.unweighted(MOST_ROWS)
     width = sum(len(column.modelled) for column in model.encoding.columns)
@@ -78,57 +56,75 @@ def binned_replicates(posterior: Posterior) -> tuple[list[Cell], np.ndarray]:
     draws = np.arange(count) * len(posterior.draws.flat) // count
     clusters = draw_clusters(posterior, table, draws, rng)
 
-    def cells_of(part: ColumnPart, drawn: np.ndarray) -> list[Cell]:
+    def bin_part(part: ColumnPart, drawn: np.ndarray) -> list[BinnedColumn]:
         column, values = part.column, table.values[part.name]
         return [
-            _cell(source.name, column.family, len(column.levels), observed, replicated, clusters, model.k)
+            _bin_clustered(source.name, part, observed, replicated, clusters)
             for source, observed, replicated in zip(
                 column.modelled, column.cells(values), column.cells(drawn), strict=False
             )
         ]
 
     found = draw_values(
-        model, posterior.values, draws[:, None], clusters, table, posterior.data.table, rng, cells_of, posterior.cores
+        model, posterior.values, draws[:, None], clusters, table, posterior.data.table, rng, bin_part, posterior.cores
     )
-    return [cell for cells in found.values() for cell in cells], clusters
+    columns = [column for of_part in found.values() for column in of_part]
+    for name, source in model.encoding.inputs.items():
+        values = table.inputs[name]
+        columns.append(_bin(name, len(source.levels), values, np.broadcast_to(values, clusters.shape), clusters))
+    return columns, clusters
 
 
-def _cell(
-    name: str, family: Family, n_levels: int, observed: np.ndarray, replicated: np.ndarray, clusters: np.ndarray, k: int
-) -> Cell:
+def _bin_clustered(
+    name: str, part: ColumnPart, observed: np.ndarray, replicated: np.ndarray, clusters: np.ndarray
+) -> BinnedColumn:
+    family, rounding, zeros = part.family, part.rounding, None
+    if family.kind == "continuous" and not rounding.step:  # such as a block, whose draws are not rounded already
+        column = Observed.of(observed, np.ones(len(observed)))
+        rounding = Rounding(step=column.step, origin=column.quantile(0.5))
+        replicated = rounding.apply(replicated, family.support)
+    if family.support in ("count", "non-negative"):
+        zeros = int((observed == 0).sum()), ((replicated == 0) & ~np.isnan(observed)).sum(1)
+    binned = _bin(name, len(part.column.levels), observed, replicated, clusters, rounding.step)
+    return replace(binned, family=family, zeros=zeros)
+
+
+def _bin(
+    name: str, n_levels: int, observed: np.ndarray, replicated: np.ndarray, clusters: np.ndarray, step: float = 0.0
+) -> BinnedColumn:
     seen = ~np.isnan(observed)
 
-    def binned(of_observed: np.ndarray, of_replicated: np.ndarray) -> Binned:
-        masked = (np.where(seen, bins, -1).astype(np.int8) for bins in (of_observed, of_replicated))
-        return Binned(*(np.broadcast_to(bins, clusters.shape) for bins in masked))
+    def masked(of_observed: np.ndarray, of_replicated: np.ndarray) -> Bins:
+        sides = (np.where(seen, bins, -1).astype(np.int8) for bins in (of_observed, of_replicated))
+        return Bins(*(np.broadcast_to(bins, clusters.shape) for bins in sides))
 
     if n_levels:
         ranks = np.argsort(np.argsort(-np.bincount(observed[seen].astype(int), minlength=n_levels), kind="stable"))
         pooled = np.minimum(ranks, _MOST_LEVELS - 1).astype(np.int8)
-        both = binned(pooled[np.nan_to_num(observed).astype(int)], pooled[replicated.astype(int)])
-        return Cell(name, family, observed[seen], min(n_levels, _MOST_LEVELS), both, both, None)
+        both = masked(*(pooled[np.where(seen, codes, 0).astype(int)] for codes in (observed, replicated)))
+        return BinnedColumn(name, observed[seen], True, min(n_levels, _MOST_LEVELS), both, both)
 
     some = slice(max(20_000 // len(observed), 10))
     sample, groups = replicated[some][:, seen].ravel(), clusters[some][:, seen].ravel()
-    overall = _edges(sample)
-    within = np.array([_edges(sample[groups == c]) if (groups == c).any() else overall for c in range(k)]).T
+    overall = _edges(sample, step)
+    within = [_edges(sample[groups == c], step) if (groups == c).any() else overall for c in range(clusters.max() + 1)]
     within_bins = np.zeros((2, *clusters.shape), np.int8)
-    for edge in within:
+    for edge in np.transpose(within):
         by_row = edge.take(clusters)
         within_bins[0] += observed > by_row
         within_bins[1] += replicated > by_row
     overall_bins = [
         np.sum([values > edge for edge in overall], axis=0, dtype=np.int8) for values in (observed, replicated)
     ]
-    can_be_zero = family.support in ("count", "non-negative")
-    zeros = (int((observed == 0).sum()), ((replicated == 0) & seen).sum(1)) if can_be_zero else None
-    ones_are_few = (observed == 1).sum() <= ((replicated[some] == 1) & seen).sum(1).mean()
-    return Cell(name, family, observed[seen], N_BINS, binned(*overall_bins), binned(*within_bins), zeros, ones_are_few)
+    return BinnedColumn(name, observed[seen], False, N_BINS, masked(*overall_bins), masked(*within_bins))
 
 
-def _edges(sample: np.ndarray) -> np.ndarray:
-    """A value is in the bin after each edge that it exceeds. Ties with a low edge count as central, too."""
+def _edges(sample: np.ndarray, step: float) -> np.ndarray:
+    """A value is in the bin after each edge that it exceeds. Ties with a low edge count as central, too.
+
+    Between rounded values an edge lies clear of both, since the table and a replicate differ in their last digits.
+    """
     if not len(sample):
         return np.zeros(len(QUANTILES))
     edges = np.sort(sample)[(np.array(QUANTILES) * len(sample)).astype(int)]
-    return np.where(np.array(QUANTILES) < 0.5, np.nextafter(edges, -np.inf), edges)
+    return np.where(np.array(QUANTILES) < 0.5, np.nextafter(edges - step / 4, -np.inf), edges + step / 4)

@@ -35,6 +35,8 @@ class CheckTables(Protocol):
 def checks_blocks(checks: CheckTables) -> Iterator[Block]:
     yield checks_verdict(checks)
     yield from flagged_tables(checks, 8)
+    if checks.flagged_columns["suggestion"].any() or checks.flagged_pairs["suggestion"].any():
+        yield Paragraph("These mends were tried together, and help; fit.improve() gives the schema with them.", "hint")
     yield Paragraph("Every test is in .columns and .pairs; fit.plot_ppc() and fit.plot_pairs() draw them.", "hint")
 
 
@@ -56,7 +58,8 @@ def flagged_tables(checks: CheckTables, most: int) -> Iterator[Block]:
         (short(row.column), row.family, _symptom(row), row.suggestion or "–") for row in columns[:most].itertuples()
     ]
     by_pair = [
-        (short(row.first), short(row.second), f"{row.misfit:.2f}", row.suggestion) for row in pairs[:most].itertuples()
+        (short(row.first), short(row.second), f"{row.misfit:.2f}", row.suggestion or "–")
+        for row in pairs[:most].itertuples()
     ]
     for table, total, noun in (
         (

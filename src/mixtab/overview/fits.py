@@ -30,7 +30,7 @@ def fit_findings(fit: FitResult) -> Iterator[Block]:
     yield from clusters_table(fit, 3 if fit.k <= 6 else 2, _MOST_CLUSTERS)
     yield from trust(fit, _MOST_MESSAGES)
     if "checks" in fit.computed:  # running them would make a display slow
-        yield checks_verdict(fit.check())
+        yield checks_verdict(fit.check(advice=False))
     if sentence := dependence_sentence(fit):
         yield Paragraph(sentence)
     if fit.posterior.totals:

@@ -15,7 +15,7 @@ _LEAST_SCALE = 0.3
 
 @styled
 def plot_pairs(fit: FitResult, top: int) -> Page:
-    top, pairs = require_whole("top", top, 2), fit.check().pairs
+    top, pairs = require_whole("top", top, 2), fit.check(advice=False).pairs
     if pairs.empty:
         return message_page("No pairs to check", "Dependence takes two columns, and this fit has one.")
     ranked = pd.unique(pairs[["first", "second"]].to_numpy().ravel())  # each by its worst pair

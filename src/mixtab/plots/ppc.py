@@ -27,7 +27,7 @@ _OBSERVED, _BAND = "#cfcdc8", ("#1f8fff", 0.38)
 
 @styled
 def plot_ppc(fit: FitResult, columns: Iterable[str] | None, top: int) -> Page:
-    posterior, checks = fit.posterior, fit.check()
+    posterior, checks = fit.posterior, fit.check(advice=False)
     blocks = {c.name: [source.name for source in c.modelled] for c in posterior.model.encoding.columns}
     ranked = checks.columns["column"].unique().tolist()
     names, cut = choose(columns, top, ranked, blocks, "that fit worst")
@@ -73,8 +73,7 @@ def plot_ppc(fit: FitResult, columns: Iterable[str] | None, top: int) -> Page:
             _draw_numbers(axes, tables, column.family.kind == "count")
         remark, colour = column.family.name, MUTED
         if name in flagged.index:
-            statistic, suggestion = flagged.loc[name, ["statistic", "suggestion"]]
-            remark, colour = f"✗ {statistic}: " + (f"try {suggestion}" if suggestion else f"not {remark}"), ALERT
+            remark, colour = f"✗ {flagged.loc[name, 'statistic']}: not {remark}", ALERT
         x = -indent / (width - indent - 0.22)
         axes.set_title(title, x=x, pad=18, size=SIZE, weight="bold")
         remark = shorten(remark, width - 0.1, _SMALL)

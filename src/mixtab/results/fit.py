@@ -16,6 +16,7 @@ from mixtab.data.frames import as_frame, as_names
 from mixtab.errors import SchemaError, did_you_mean
 from mixtab.inference.methods import max_log_likelihood
 from mixtab.inference.options import require_whole
+from mixtab.mending import Advice, advise
 from mixtab.palette import colour
 from mixtab.posterior import classification, groups, tables
 from mixtab.posterior.classification import Classification
@@ -174,10 +175,34 @@ class FitResult:
     def diagnostics(self) -> Diagnostics:
         return diagnose(self.posterior, self.clusters.tolist(), self.frame.index)
 
-    def check(self) -> Checks:
-        """Posterior predictive checks by column and by pair of columns."""
+    def check(self, *, advice: bool = True) -> Checks:
+        """Posterior predictive checks by column and by pair of columns, covariates included.
+
+        Parameters
+        ----------
+        advice : bool
+            Whether to try mends for what is flagged, and suggest those that help. That takes a few quick fits.
+
+        Examples
+        --------
+        >>> fit.check().flagged_columns[["column", "suggestion"]]  # doctest: +SKIP
+        """
         with one_blas_thread():
-            return self.once("checks", lambda: run_checks(self.posterior))
+            return self._advice.checks if advice else self.once("checks", lambda: run_checks(self.posterior))
+
+    def improve(self) -> Schema:
+        """The schema with every mend that the checks call for, each tried and found to help; to be fitted again.
+
+        Examples
+        --------
+        >>> better = mt.Mixture(fit.improve(), fit.k).fit(df)  # doctest: +SKIP
+        """
+        with one_blas_thread():
+            return self.schema | self.once("mends", lambda: self._advice.all_mends(self.posterior))
+
+    @property
+    def _advice(self) -> Advice:
+        return self.once("advice", lambda: advise(self.posterior, self.check(advice=False)))
 
     def once[T](self, name: str, compute: Callable[[], T]) -> T:
         """Keep a slow result that has no cluster's name in it."""
@@ -242,7 +267,7 @@ class FitResult:
             "log_likelihood": lambda: self.once("log_likelihood", lambda: groups.log_likelihood_group(posterior)),
             "posterior_predictive": lambda: self.once("posterior_predictive", groups.replicates(posterior).group),
             "membership": lambda: groups.membership_group(posterior, names),
-            "checks": lambda: self.check().to_dataset(),
+            "checks": lambda: self.check(advice=False).to_dataset(),
         }
         for name, make in derived.items():
             try:

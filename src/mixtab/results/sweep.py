@@ -78,7 +78,7 @@ class SweepResult[F: FitResult]:
     def choice_reason(self) -> str:
         """The reason for mixtab's own choice."""
         if self._reason is None:
-            self._reason = clusters.explain(self.choice, self._table, self.criterion, lambda k: self[k].check())
+            self._reason = clusters.explain(self.choice, self._table, self.criterion, lambda k: self[k].check(advice=False))
         return self._reason
 
     def choose(self, k: int) -> Self:
