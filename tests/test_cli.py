@@ -16,7 +16,7 @@ from mixtab import cli
 from mixtab.cli.messages import run
 
 QUICK = ["--method", "em", "--cores", "1"]
-FILES = {"report.html", "report.xlsx", "clusters.csv", "fit.nc", "schema.toml"}
+FILES = {"report.html", "report.xlsx", "clusters.csv", "fit.nc", "model.nc", "schema.toml"}
 SCHEMA = '# my notes\n[columns]\nage = "normal"\nspend = "gamma"\nvisits = "poisson"\nregion = "categorical"\n'
 
 
@@ -78,6 +78,13 @@ def test_predict_agrees_with_fit(out, table, tmp_path, capsys):
     assert capsys.readouterr() == ((out / "clusters.csv").read_text(), "")
     assert main("predict", out / "fit.nc", table, "--out", tmp_path / "new.csv") == 0
     assert (tmp_path / "new.csv").read_text() == (out / "clusters.csv").read_text()
+
+
+def test_the_small_file_predicts_and_cannot_report(out, table, tmp_path, capsys):
+    assert main("predict", out / "model.nc", table) == 0
+    assert capsys.readouterr() == ((out / "clusters.csv").read_text(), "")
+    assert main("report", out / "model.nc", "--out", tmp_path) == 1
+    assert "holds no rows" in only_error(capsys)
 
 
 def test_names_like_formulas_stay_text(out, table, tmp_path, capsys):

@@ -53,6 +53,8 @@ def fit(arguments: Namespace) -> None:
 def report(arguments: Namespace) -> None:
     folder.require_room_for_results(arguments.out, [arguments.table])
     result, table, outcomes = _load(arguments), None, []
+    if not folder.best_of(result).has_rows:
+        raise mt.DataError(f"{arguments.fit} holds no rows, which a report needs. Name the full file, such as fit.nc.")
     if arguments.outcomes:
         from mixtab.posterior.describe import read_outcomes
 

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FIT, REPORT = "fit.nc", "report.html"
-_CLUSTERS, _WORKBOOK = "clusters.csv", "report.xlsx"
+_CLUSTERS, _MODEL, _WORKBOOK = "clusters.csv", "model.nc", "report.xlsx"
 
 
 def require_room_for_results(folder: Path, inputs: Iterable[Path | None]) -> None:
-    for name in (FIT, _CLUSTERS, REPORT, _WORKBOOK):
+    for name in (FIT, _MODEL, _CLUSTERS, REPORT, _WORKBOOK):
         require_writable(folder / name, inputs)
 
 
@@ -42,6 +42,7 @@ def write_results(folder: Path, result: "mt.Fit | mt.Sweep", schema: Path | None
     schema_path, outdated = schema_file.place_in(folder, lambda path: _is_same_file(path, schema))
     writers: dict[Path, Callable[[Path], object]] = {
         folder / FIT: result.save,
+        folder / _MODEL: lambda path: fit.save(path, data=False),
         folder / _CLUSTERS: text_writer(clusters_csv(fit.predict_proba())),
         schema_path: text_writer(schema_file.text_for(fit)),
         folder / _WORKBOOK: dispensable(result.to_excel),
