@@ -54,25 +54,24 @@ def checks_verdict(checks: CheckTables) -> Paragraph:
 
 def flagged_tables(checks: CheckTables, most: int) -> Iterator[Block]:
     columns, pairs = checks.flagged_columns, checks.flagged_pairs
-    by_column = [
-        (short(row.column), row.family, _symptom(row), row.suggestion or "–") for row in columns[:most].itertuples()
-    ]
-    by_pair = [
-        (short(row.first), short(row.second), f"{row.misfit:.2f}", row.suggestion or "–")
-        for row in pairs[:most].itertuples()
-    ]
-    for table, total, noun in (
-        (
-            TextTable(["Column", "Family", "What the data show (vs the model)", "Try"], by_column),
-            len(columns),
-            "column",
-        ),
-        (TextTable(["Column", "Related to", "Strength", "Try"], by_pair, numeric=[2]), len(pairs), "pair"),
+    for header, cells, found, noun in (
+        (["Column", "Family", "What the data show (vs the model)"], _column_row, columns, "column"),
+        (["Column", "Related to", "Strength"], _pair_row, pairs, "pair"),
     ):
+        total, advised = len(found), bool(found["suggestion"][:most].any())
         if total:
-            yield table
+            lines = [cells(row) + [row.suggestion or "–"] * advised for row in found[:most].itertuples()]
+            yield TextTable(header + ["Try"] * advised, lines, numeric=[2] * (noun == "pair"))
         if total > most:
             yield Paragraph(f"… and {counted(total - most, f'more flagged {noun}')}.", "hint")
+
+
+def _column_row(row: Any) -> list[str]:
+    return [short(row.column), row.family, _symptom(row)]
+
+
+def _pair_row(row: Any) -> list[str]:
+    return [short(row.first), short(row.second), f"{row.misfit:.2f}"]
 
 
 def _symptom(row: Any) -> str:

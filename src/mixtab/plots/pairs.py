@@ -39,7 +39,7 @@ def plot_pairs(fit: FitResult, top: int) -> Page:
         f"Dependence left within clusters: {verdict}",
         [
             "Darker pairs move together within a cluster more than the model allows for, which",
-            "may call for more clusters, or for modelling one column given the other."
+            "may call for more clusters, or for given=; fit.improve() tries that."
             if n_flagged
             else "is to be expected here and there by chance.",
             cut_note(len(names), len(ranked), "that have most"),

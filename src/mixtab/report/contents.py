@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from mixtab.checks import Checks
 from mixtab.data.frames import as_frame, as_names
 from mixtab.display.wording import printable
 from mixtab.errors import DataError
@@ -14,6 +15,13 @@ from mixtab.posterior.describe import describe
 from mixtab.results.fit import FitResult
 from mixtab.results.sweep import SweepResult
 
+_QUICK_TO_REFIT = 30_000  # distinct rows x parameters
+
+
+def is_quick_to_refit(fit: FitResult) -> bool:
+    """Whether a report can afford the parts that take further fits."""
+    return len(fit.posterior.data.table) * fit.n_parameters <= _QUICK_TO_REFIT
+
 
 @dataclass(frozen=True, eq=False)
 class Contents:
@@ -21,6 +29,11 @@ class Contents:
     sweep: SweepResult | None  # if several numbers of clusters were tried
     title: str
     outcomes: pd.DataFrame | None  # from `describe`
+
+    @property
+    def checks(self) -> Checks:
+        """With tried mends if they are at hand or quick."""
+        return self.fit.check(advice="advice" in self.fit.computed or is_quick_to_refit(self.fit))
 
     @classmethod
     def of(cls, result: FitResult | SweepResult, title: str | None, outcomes: Iterable[str], df: Any) -> "Contents":

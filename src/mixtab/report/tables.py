@@ -13,12 +13,13 @@ from mixtab.overview.fits import swatches
 from mixtab.overview.traits import contrasts, in_units, subject
 from mixtab.posterior.ratings import points_by_item, rating_scales
 from mixtab.progress import Progress
+from mixtab.report.contents import is_quick_to_refit
 from mixtab.report.summary import index
 from mixtab.results.fit import FitResult
 from mixtab.threads import one_blas_thread
 
 _MOST_ROWS = 500
-_RESAMPLES, _QUICK_TO_REFIT = 20, 30_000  # distinct rows x parameters
+_RESAMPLES = 20
 
 
 def profiles(fit: FitResult, most: int = _MOST_ROWS, levels: bool = False) -> Iterator[Block]:
@@ -100,7 +101,7 @@ def dependence(fit: FitResult, most: int = _MOST_ROWS) -> Iterator[Block]:
 def stability(fit: FitResult) -> Iterator[Block]:
     """As `fit.stability()` last gave it. Otherwise it is worked out only where a few refits are quick."""
     found = fit.computed.get("stability")
-    if found is None and len(fit.posterior.data.table) * fit.n_parameters > _QUICK_TO_REFIT:
+    if found is None and not is_quick_to_refit(fit):
         yield Paragraph("Stability under resampling was not measured; call fit.stability() before the report.", "hint")
         return
     if found is None:

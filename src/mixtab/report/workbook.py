@@ -73,7 +73,11 @@ def _sheets(contents: Contents) -> Iterator[tuple[str, Iterable[Block]]]:
     if links(fit):
         guide = "Slopes are on the scale of each family's link."
         yield "Dependence", headed("Dependence within clusters", guide, *tables.dependence(fit, _ALL_ROWS))
-    found = [*fits.trust(fit), checks.checks_verdict(fit.check()), *checks.flagged_tables(fit.check(), _ALL_ROWS)]
+    found = [
+        *fits.trust(fit),
+        checks.checks_verdict(contents.checks),
+        *checks.flagged_tables(contents.checks, _ALL_ROWS),
+    ]
     found += tables.stability(fit) if fit.k > 1 else []
     yield "Checks", headed("Can the clusters be trusted?", "For the statistician.", *found)
     guide = "Each in its column's own units."
