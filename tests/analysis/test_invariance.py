@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import fit
+from scipy import stats
 
 import mixtab as mt
 from benchmarks.studies.simulated import ITEMS, overlapping_items
@@ -51,3 +53,14 @@ def test_a_group_too_small_is_named(gss):
     frame, found = gss
     with pytest.raises(mt.DataError, match="Group 'rare' of 'g' has 2 rows"):
         found.invariance(frame.assign(g=np.where(frame.index < 2, "rare", "usual")), "g")
+
+
+def test_misfit_does_not_pass_for_a_difference_between_random_groups(data_dir):
+    frame = pd.read_csv(data_dir / "election.csv")
+    found = fit(dict.fromkeys(frame.columns[:12], "categorical"), frame, 3, method="em")
+    results = [
+        found.invariance(frame.assign(g=rng.integers(2, size=len(frame))), "g")
+        for rng in np.random.default_rng(0).spawn(4)
+    ]
+    plain = [stats.chi2.sf(*result.models.loc["free", ["likelihood_ratio", "df"]]) for result in results]
+    assert np.median(plain) < 0.05 < np.median([result.p_value for result in results])

@@ -1,18 +1,18 @@
 """Whether clusters mean the same in each of several groups (Clogg and Goodman, 1985), by maximum likelihood."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, entr
+from scipy.special import entr
 
 from mixtab.analysis.displayed import Displayed, p_text, text_table
 from mixtab.analysis.external import External
-from mixtab.analysis.groups import GroupFit, Groups
+from mixtab.analysis.groups import GroupFit, Groups, RatioTests
 from mixtab.data.dataset import Dataset
-from mixtab.data.survey import Sampling
+from mixtab.data.table import is_missing
 from mixtab.display.blocks import Block, Paragraph
 from mixtab.display.wording import listed, short
 from mixtab.errors import DataError
@@ -21,9 +21,9 @@ from mixtab.inference.job import Job
 from mixtab.inference.search import Search
 from mixtab.model.membership import Membership
 from mixtab.model.model import Model
+from mixtab.model.variables import Variable
 from mixtab.posterior.criteria import likelihood_criteria
-from mixtab.posterior.membership import best_match, mean_shares
-from mixtab.posterior.uncertainty import design_effect
+from mixtab.posterior.membership import best_match, disagreement, mean_shares
 from mixtab.results.fit import FitResult
 
 _LEVEL = 0.05
@@ -44,12 +44,15 @@ class Invariance(Displayed):
         For each column, the test that it works alike in all groups. `flagged` holds the chance of any false flag to 5%.
     shares
         Each group's shares of the clusters, in the invariant model.
+    moved
+        The share of the rows that the invariant model places otherwise than the fit does.
     """
 
     group: str
     models: pd.DataFrame
     columns: pd.DataFrame
     shares: pd.DataFrame
+    moved: float
 
     @property
     def p_value(self) -> float:
@@ -69,7 +72,7 @@ class Invariance(Displayed):
                 "warning" if differ or flagged else "good",
             ),
             text_table(self.models[["log_likelihood", "n_parameters", "aic", "bic", "p_value"]].reset_index(), forms),
-            Paragraph("Shares of the clusters in the invariant model:"),
+            Paragraph(f"Shares in the invariant model, which places {self.moved:.0%} of the rows unlike the fit:"),
             text_table(shares.reset_index(allow_duplicates=True), dict.fromkeys(shares.columns, ".0%")),
         ]
 
@@ -102,27 +105,39 @@ def invariance(fit: FitResult, df: Any, group: str) -> Invariance:
     searches = zip(jobs, groups.memberships(invariant.points), strict=True)
     free = np.array([Search(replace(job, memberships=(m,)), TRACE_OF_PRIOR).run()[0][0].point for job, m in searches])
 
-    inflation = _inflation(external, model, members, pooled[0].point)
+    # A column that a group was never asked has no parameters there.
+    extra_sets = {c: sum(not is_missing(job.data.table.values[c]).all() for job in jobs) - 1 for c in model.columns}
+    freed = {c: max(sets, 0) * _count(model.by_column[c].values()) for c, sets in extra_sets.items()}
+    n_invariant = model.size + (len(jobs) - 1) * _count(shares)
     fits = {
         "pooled": (np.tile(pooled[0].point, (len(jobs), 1)), model.size),
-        "invariant": (invariant.points, model.size + (len(jobs) - 1) * _count(shares)),
-        "free": (free, len(jobs) * model.size),
+        "invariant": (invariant.points, n_invariant),
+        "free": (free, n_invariant + sum(freed.values())),
     }
     models = pd.DataFrame([_figures(jobs, *found) for found in fits.values()], pd.Index(list(fits), name="model"))
-    ratios, extra = (2 * models["log_likelihood"].diff() / inflation).clip(lower=0), models["n_parameters"].diff()
-    models = models.assign(likelihood_ratio=ratios, df=extra, p_value=chdtrc(extra.where(extra > 0), ratios))
+    numbers = np.select(members, range(len(jobs)), -1)
+    tests = RatioTests.at(groups, invariant.points, model, whole.data, external.sampling, numbers)
+    ratios, extra = (2 * models["log_likelihood"].diff()).clip(lower=0), models["n_parameters"].diff()
+    p_values = {
+        "invariant": tests.p_value(ratios["invariant"], extra["invariant"], shares, []),
+        "free": tests.p_value(ratios["free"], extra["free"], [v for v in model.variables if v not in shares], shares),
+    }
+    models = models.assign(likelihood_ratio=ratios, df=extra, p_value=pd.Series(p_values))
 
-    order = best_match(known, whole.density.evaluator().predict(invariant.points[0])[1], whole.data.table.weights)
+    before = np.vstack([posterior.membership_of(job.data.table) for job in jobs])
+    after, weights = (
+        np.vstack(groups.memberships(invariant.points)),
+        np.hstack([j.data.table.unit_weights for j in jobs]),
+    )
+    order = best_match(before, after, weights)
     by_group = [
         mean_shares(model, job.data.table, model.constrain(point[None], shares_only=True))[0, order]
         for job, point in zip(jobs, invariant.points, strict=True)
     ]
-
-    def freeing(start: GroupFit, names: list[str]) -> GroupFit:
-        return groups.fit(start.points, [*shares, *(v for name in names for v in model.by_column[name].values())])
-
-    columns = _test_columns(model, invariant, freeing, len(jobs), inflation)
-    return Invariance(name, models, columns, pd.DataFrame(by_group, labels, fit.clusters))
+    columns = _test_columns(model, groups, invariant, tests, freed)
+    return Invariance(
+        name, models, columns, pd.DataFrame(by_group, labels, fit.clusters), disagreement(before, after, weights)
+    )
 
 
 def _without_covariate(model: Model, name: str) -> Model:
@@ -134,7 +149,7 @@ def _without_covariate(model: Model, name: str) -> Model:
     return replace(model, encoding=encoding, covariates=covariates, membership=membership)
 
 
-def _count(variables: Any) -> int:
+def _count(variables: Iterable[Variable]) -> int:
     return sum(variable.span.stop - variable.span.start for variable in variables)
 
 
@@ -148,35 +163,22 @@ def _figures(jobs: list[Job], points: np.ndarray, n_parameters: int) -> dict[str
     return {"log_likelihood": log_likelihood, "n_parameters": n_parameters, **criteria}
 
 
-def _inflation(external: External, model: Model, members: list[np.ndarray], point: np.ndarray) -> float:
-    """The design effect of the differences between groups: that of the groups apart, less that of all together."""
-    if external.sampling.is_simple:
-        return 1.0
-    data, plain = Dataset.of(external.table), Sampling.of(external.table, "counts")
-    together, *apart = (
-        design_effect(model, data, point, external.sampling, plain, external.fit.posterior.cores, among)
-        for among in (np.any(members, axis=0), *members)
-    )
-    return max((sum(apart) - together) / (len(apart) - 1), min(apart) / 4)
-
-
 def _test_columns(
-    model: Model, base: GroupFit, freeing: Callable[[GroupFit, list[str]], GroupFit], n_groups: int, inflation: float
+    model: Model, groups: Groups, base: GroupFit, tests: RatioTests, freed: dict[str, int]
 ) -> pd.DataFrame:
     """One column that works differently makes the others seem to, so each is set free before the rest are tested."""
-    flagged: list[str] = []
-    tests: dict[str, tuple[float, int, float]] = {}
-    while rest := [name for name in model.columns if name not in flagged]:
-        fits = {name: freeing(base, [*flagged, name]) for name in rest}
-        for name, found in fits.items():
-            ratio = max(2 * (found.log_likelihood - base.log_likelihood) / inflation, 0.0)
-            df = (n_groups - 1) * _count(model.by_column[name].values())
-            tests[name] = ratio, df, float(chdtrc(df, ratio))
-        worst = min(rest, key=lambda name: (tests[name][2], -tests[name][0]))
-        if not tests[worst][2] * len(rest) < _LEVEL:
+    differing, flagged = list(model.of_membership.values()), list[str]()
+    found: dict[str, tuple[float, int, float]] = {}
+    while rest := {name: list(own.values()) for name, own in model.by_column.items() if name not in flagged}:
+        fits = {name: groups.fit(base.points, differing + own) for name, own in rest.items()}
+        for name, own in rest.items():
+            ratio = max(2 * (fits[name].log_likelihood - base.log_likelihood), 0.0)
+            found[name] = ratio, freed[name], tests.p_value(ratio, freed[name], own, differing)
+        worst = min(rest, key=lambda name: (found[name][2], -found[name][0]))
+        if not found[worst][2] * len(rest) < _LEVEL:
             break
-        base, flagged = fits[worst], [*flagged, worst]
+        base, flagged, differing = fits[worst], [*flagged, worst], differing + rest[worst]
     table = pd.DataFrame(
-        list(tests.values()), pd.Index(list(tests), name="column"), ["likelihood_ratio", "df", "p_value"]
+        list(found.values()), pd.Index(list(found), name="column"), ["likelihood_ratio", "df", "p_value"]
     )
     return table.assign(flagged=table.index.isin(flagged))

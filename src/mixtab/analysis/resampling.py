@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from mixtab.data.dataset import Dataset
-from mixtab.data.survey import Sampling
 from mixtab.data.table import Table
 from mixtab.model.model import Model
 from mixtab.model.simulation import replicate
-from mixtab.posterior.uncertainty import design_effect
+from mixtab.posterior.uncertainty import clustering_effect
 from mixtab.threads import thread_map
 
 _ENOUGH = 20  # replicates beyond the observed statistic, after which more would not change the conclusion
@@ -33,7 +32,7 @@ def simulated_p_value(
     """
     like, values = _one_row_each(data), model.constrain(point[None])
     if data.design:  # replicates have independent rows, so take what the strata and PSUs do out of the statistic
-        observed /= design_effect(model, data, point, data.sampling, Sampling.of(data.rows(), "sampling"), cores)
+        observed /= clustering_effect(model, data, point, cores)
 
     def of_replicate(stream: np.random.Generator) -> float:
         drawn = replicate(model, values, like, data.table, stream)

@@ -19,6 +19,7 @@ from mixtab.results.fit import FitResult
 
 _MOST_UNITS = 150
 _MOST_COLUMNS = 6
+_BANDS = 12
 _DRAWS, _STEPS = 400, 40
 _WIDTH, _HEIGHT, _LEFT, _BELOW = 6.6, 2.9, 0.7, 0.85
 
@@ -39,6 +40,8 @@ def plot_trajectories(fit: FitResult, columns: Iterable[str] | None, time: str |
             "Thick lines are expected values, with 90% intervals, and with any other given column at its mean.",
             f"{own}, coloured by its most probable cluster.",
             f"{len(shown.first_rows):,} of {len(table.first_rows):,} are shown." * (len(shown) < len(table)),
+            "For labels, dots are the clusters' observed averages."
+            * any(model.columns[n].column.levels for n in names),
             cut,
         ],
         [
@@ -53,7 +56,10 @@ def plot_trajectories(fit: FitResult, columns: Iterable[str] | None, time: str |
         parent = next(parent for parent in part.parents if parent.name == time)
         times, levels = model.encoding.cells(table)[time], model.encoding.levels.get(time, ())
         grid = np.arange(float(len(levels))) if levels else np.linspace(np.nanmin(times), np.nanmax(times), _STEPS)
-        _draw_units(axes, fit, part, shown, model.encoding.cells(shown)[time], clusters)
+        if part.column.levels:
+            _draw_averages(axes, fit, table.values[name], times)
+        else:
+            _draw_units(axes, fit, part, shown, model.encoding.cells(shown)[time], clusters)
         lower, middle, upper = np.quantile(_curves(fit, part, values, parent, grid), [0.05, 0.5, 0.95], axis=0)
         for cluster, colour in enumerate(fit.colours):
             axes.fill_between(grid, lower[cluster], upper[cluster], color=colour, alpha=0.3, linewidth=0, zorder=3)
@@ -62,7 +68,10 @@ def plot_trajectories(fit: FitResult, columns: Iterable[str] | None, time: str |
             axes.set_xticks(grid, [shorten(str(level), _WIDTH / len(levels)) for level in levels])
         if len(own_levels := part.column.levels) > 1:
             axes.set_yticks(range(len(own_levels)), [shorten(str(level), _LEFT) for level in own_levels])
-        axes.set(title=shorten(name, _WIDTH), xlabel=shorten(time, _WIDTH))
+        axes.set(
+            title=shorten(name, _WIDTH - 1.5) + ", for each trial" * bool(part.family.n_given),
+            xlabel=shorten(time, _WIDTH),
+        )
     return page
 
 
@@ -80,8 +89,7 @@ def _time(fit: FitResult, asked: str | None) -> str:
 def _draw_units(
     axes: Axes, fit: FitResult, part: ColumnPart, shown: Table, times: np.ndarray, clusters: np.ndarray
 ) -> None:
-    values = shown.values[part.name]
-    values = values if part.column.levels else features_of(part.column, values)[:, 0]
+    values = features_of(part.column, shown.values[part.name])[:, 0]
     seen = np.flatnonzero(~np.isnan(times + values))
     seen = seen[np.lexsort((times[seen], shown.unit_of_row[seen]))]
     units = [rows for rows in np.split(seen, np.flatnonzero(np.diff(shown.unit_of_row[seen])) + 1) if len(rows)]
@@ -91,6 +99,16 @@ def _draw_units(
     paths = [np.column_stack([times[rows], values[rows]]) for rows in lines]
     axes.add_collection(LineCollection(paths, colors=[colours[rows[0]] for rows in lines], linewidths=0.7, alpha=0.3))
     axes.scatter(times[alone], values[alone], 10, colours[alone].tolist(), alpha=0.45, linewidths=0)
+
+
+def _draw_averages(axes: Axes, fit: FitResult, values: np.ndarray, times: np.ndarray) -> None:
+    """Lines between a few levels would be a tangle, so labels show each cluster's average in bands of time."""
+    data, seen = fit.posterior.data, ~np.isnan(times + values)
+    weights = (fit.posterior.membership[data.informative] * data.table.weights[:, None])[seen]
+    bands = np.digitize(times[seen], np.linspace(times[seen].min(), times[seen].max(), _BANDS + 1)[1:-1])
+    for own, colour in zip(weights.T, fit.colours, strict=True):
+        sizes, *sums = (np.bincount(bands, own * each) for each in (1, times[seen], values[seen]))
+        axes.scatter(*(total[sizes > 1] / sizes[sizes > 1] for total in sums), 22, colour, alpha=0.7, linewidths=0)
 
 
 def _curves(fit: FitResult, part: ColumnPart, values: dict, time: Regressor, grid: np.ndarray) -> np.ndarray:

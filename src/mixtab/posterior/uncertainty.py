@@ -1,13 +1,14 @@
 """Uncertainty that the draws do not carry by themselves: that of EM's estimate, and that of a survey's design."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import chdtri
 
 from mixtab.data.dataset import Dataset
 from mixtab.data.survey import Sampling
-from mixtab.engine.density import Density, predict
+from mixtab.engine.density import Density, Evaluator, predict
 from mixtab.families.links import Real, ZeroSum
 from mixtab.model.model import Model
 from mixtab.posterior.draws import Draws
@@ -103,43 +104,35 @@ def _derivatives(
     table = data.table.sample(_INFORMATION_ROWS, np.random.default_rng(0))
     evaluator, scale = Density(model, table).evaluator(cores), growth * data.n_observations / table.unit_weights.sum()
     evaluator.controls.prior_weight[0] = prior_weight / scale
-    steps = _STEP * np.eye(model.size)
-    rows = np.array([evaluator(point - step)[1] - evaluator(point + step)[1] for step in steps])
-    return scale * evaluator(point)[1], np.nan_to_num(scale * (rows + rows.T) / (4 * _STEP))
+    return scale * evaluator(point)[1], scale * negative_hessian(evaluator, point)
 
 
-def score_covariance(
-    model: Model, data: Dataset, point: np.ndarray, sampling: Sampling, cores: int, among: np.ndarray | None = None
-) -> np.ndarray:
-    """How the log-likelihood's gradient varies between samples. `among` marks the user's rows that count."""
-    steps = _STEP * np.eye(model.size)
-    points, counted = np.vstack([point + steps, point - steps]), data.informative & data.distinct.starts_unit
-
-    def scores(rows: np.ndarray) -> np.ndarray:
-        distinct, places = np.unique(data.places[rows], return_inverse=True)
-        parts = predict(
-            model, data.distinct.take(distinct), points, lambda p, _: np.subtract(*np.split(p.log_likelihood, 2)), cores
-        )
-        found = np.nan_to_num(np.hstack(parts).T) * counted[distinct, None] / (2 * _STEP)
-        return found[places] if among is None else found[places] * among[rows, None]
-
-    return sampling.covariance(scores)
+def negative_hessian(evaluator: Evaluator, point: np.ndarray) -> np.ndarray:
+    rows = np.array([evaluator(point - step)[1] - evaluator(point + step)[1] for step in _STEP * np.eye(len(point))])
+    return np.nan_to_num((rows + rows.T) / (4 * _STEP))
 
 
-def design_effect(
-    model: Model,
-    data: Dataset,
-    point: np.ndarray,
-    sampling: Sampling,
-    baseline: Sampling,
-    cores: int,
-    among: np.ndarray | None = None,
-) -> float:
-    """By how much the design multiplies the estimates' variances on average, against another way of sampling.
+def row_scores(model: Model, data: Dataset, point: np.ndarray, cores: int, rows: np.ndarray) -> np.ndarray:
+    """(row, coordinate): the gradient of the log-likelihood of these of the user's rows. A unit's is on its first."""
+    steps, (distinct, places) = _STEP * np.eye(model.size), np.unique(data.places[rows], return_inverse=True)
+    points, table = np.vstack([point + steps, point - steps]), data.distinct.take(distinct)
+    parts = predict(model, table, points, lambda p, _: np.subtract(*np.split(p.log_likelihood, 2)), cores)
+    counted = data.informative[distinct] & data.distinct.starts_unit[distinct]
+    return (np.nan_to_num(np.hstack(parts).T) * counted[:, None] / (2 * _STEP))[places]
+
+
+def score_covariance(model: Model, data: Dataset, point: np.ndarray, sampling: Sampling, cores: int) -> np.ndarray:
+    """How the log-likelihood's gradient varies between samples."""
+    return sampling.covariance(partial(row_scores, model, data, point, cores))
+
+
+def clustering_effect(model: Model, data: Dataset, point: np.ndarray, cores: int) -> float:
+    """By how much a design's strata and PSUs multiply the estimates' variances, on average.
 
     Dividing a likelihood ratio statistic by it is the first-order correction of Rao and Scott (1984).
     """
-    own, other = (score_covariance(model, data, point, each, cores, among) for each in (sampling, baseline))
+    samplings = data.sampling, Sampling.of(data.rows(), "sampling")
+    own, other = (score_covariance(model, data, point, sampling, cores) for sampling in samplings)
     informed = np.ix_(*[np.diag(other) > 1e-3] * 2)
     inverse = np.linalg.pinv(other[informed], rcond=1e-8, hermitian=True)
     return float(np.trace(inverse @ own[informed]) / np.trace(inverse @ other[informed]))
