@@ -19,7 +19,8 @@ type Structure = dict[str, tuple[str, ...]]  # the parents of each column that h
 _MOST_PARENTS = 8
 _MOST_LEVELS = 12
 _MOST_ROWS = 3_000  # more rows than this count as this many, or the faintest dependence would be worth modelling
-_MOST_MISSING = 0.3  # of a parent
+_FEW_MISSING, _MOST_MISSING = 0.02, 0.3  # a missing parent is costly, so such columns come late, or are no parents
+_COVARIATE, _NEVER_A_PARENT = -1, 4  # ranks
 _OUTLIER = 4.0  # standard deviations
 _PRIOR_ROWS = 5  # that steady a small cluster's spread
 
@@ -37,21 +38,26 @@ class Terms:
 
     @classmethod
     def of(cls, model: Model, table: Table) -> "Terms":
-        """Columns whose dependence is declared, and blocks, are left as they are."""
-        parts = sorted(filter(_is_free, model.columns.values()), key=lambda part: part.name)
-        blocks = []
+        """Blocks, and columns whose dependence is declared, are left as they are. Covariates can be parents."""
+        parts, blocks = sorted(filter(_is_free, model.columns.values()), key=lambda part: part.name), []
         for part in parts:
             values = table.values[part.name]
             regressor = Regressor.of(part.column.modelled[0], Observed.of(values, table.weights), part.family)
             blocks.append(regressor.terms(values) / regressor.sds)
-        values = np.hstack([np.zeros((len(table), 0)), *blocks])
         missing = np.array([np.average(np.isnan(block[:, 0]), weights=table.weights) for block in blocks])
         # Labels come first: a number given a label is a plain shift, but a label given a number leaves it two-humped.
         kinds = np.array([0 if part.column.levels and not part.family.is_ordered else 1 for part in parts])
-        owners = np.repeat(np.arange(len(parts)), [block.shape[1] for block in blocks])
-        ranks = kinds + 2 * (missing > 0.02) + 4 * (missing > _MOST_MISSING)
+        ranks = kinds + 2 * (missing > _FEW_MISSING) + _NEVER_A_PARENT * (missing > _MOST_MISSING)
+        covariates = [covariate for covariate in model.covariates if len(covariate.levels) < _MOST_LEVELS]
+        blocks += [covariate.terms(table.inputs[covariate.name]) / covariate.sds for covariate in covariates]
+        values = np.hstack([np.zeros((len(table), 0)), *blocks])
         return cls(
-            [part.name for part in parts], np.nan_to_num(values), ~np.isnan(values), owners, table.weights, ranks
+            [each.name for each in (*parts, *covariates)],
+            np.nan_to_num(values),
+            ~np.isnan(values),
+            np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks]),
+            table.weights,
+            np.append(ranks, np.full(len(covariates), _COVARIATE)),
         )
 
     def correlations(self, membership: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,19 +81,18 @@ def _is_free(part: ColumnPart) -> bool:
     return not (part.family.is_vector or part.parents or len(part.column.levels) > _MOST_LEVELS)
 
 
-def find_structure(terms: Terms, membership: np.ndarray) -> tuple[Structure, float]:
-    """The parents that pay for their slopes by the extended BIC, and about how much log-likelihood they gain."""
+def find_structure(terms: Terms, membership: np.ndarray) -> Structure:
+    """The parents that pay for their slopes by the extended BIC (Chen and Chen, 2008)."""
     if len(terms.names) < 2:
-        return {}, 0.0
+        return {}
     correlations, counts = terms.correlations(membership)
-    structure, total, earlier = {}, 0.0, np.zeros(len(terms.names), bool)
-    for column in _order(terms, correlations):
+    structure, earlier = {}, terms.ranks == _COVARIATE
+    for column in _order(terms, correlations)[earlier.sum() :]:
         n_rows = min(counts[terms.owners == column][0] - membership.shape[1], _MOST_ROWS)
-        parents, gain = _forward_selection(correlations, terms.owners, column, earlier, max(n_rows, 2))
-        if parents:
-            structure[terms.names[column]], total = tuple(terms.names[parent] for parent in parents), total + gain
-        earlier[column] = terms.ranks[column] < 4
-    return structure, total
+        if parents := _forward_selection(correlations, terms.owners, column, earlier, max(n_rows, 2)):
+            structure[terms.names[column]] = tuple(terms.names[parent] for parent in sorted(parents))
+        earlier[column] = terms.ranks[column] < _NEVER_A_PARENT
+    return structure
 
 
 def _order(terms: Terms, correlations: np.ndarray) -> list[int]:
@@ -105,13 +110,12 @@ def _order(terms: Terms, correlations: np.ndarray) -> list[int]:
 
 def _forward_selection(
     correlations: np.ndarray, owners: np.ndarray, column: int, allowed: np.ndarray, n_rows: float
-) -> tuple[list[int], float]:
+) -> list[int]:
     """Add the parent that pays best, until none does. `factor` is a growing Cholesky factor of those chosen."""
     own, sizes = np.flatnonzero(owners == column), np.bincount(owners)
     price = sizes * len(own) * np.log(n_rows) / 2 + np.log(len(sizes))
     factor, allowed = np.zeros((0, len(owners))), allowed.copy()
     parents: list[int] = []
-    total = 0.0
     while len(parents) < _MOST_PARENTS and allowed.any():
         left = np.maximum(np.diag(correlations) - (factor**2).sum(0), 1e-4)
         shared = correlations[own] - factor[:, own].T @ factor
@@ -121,22 +125,28 @@ def _forward_selection(
         if gains[best] <= price[best]:
             break
         parents.append(best)
-        total, allowed[best] = total + gains[best], False
+        allowed[best] = False
         for term in np.flatnonzero(owners == best):
             row = correlations[term] - factor[:, term] @ factor
             factor = np.vstack([factor, row / np.sqrt(max(row[term], 1e-4))])
-    return parents, total
+    return parents
 
 
-def with_structure(model: Model, table: Table, structure: Structure) -> Model:
-    """The model with these further parents."""
-    if not structure:
-        return model
-    columns = tuple(
-        replace(column, family=column.family.with_options(given=structure[column.name]))
-        if column.name in structure
-        else column
-        for column in model.encoding.columns
-    )
-    encoding = replace(model.encoding, columns=columns)
+def with_structure(model: Model, table: Table, structure: Structure, share_spreads: bool) -> Model:
+    """The model with these further parents. The related columns' spreads can be the same in all clusters."""
+    parents, columns = {name for given in structure.values() for name in given}, []
+    for part in model.columns.values():
+        options: dict = {"given": structure[part.name]} if part.name in structure else {}
+        if share_spreads and (options or part.name in parents) and "shared" not in part.family.options:
+            options["shared"] = _spreads(part)
+        columns.append(replace(part.column, family=part.family.with_options(**options)))
+    given = {source.name: source for source in model.encoding.given}
+    given |= {source.name: source for source in model.encoding.covariates if source.name in parents}
+    encoding = replace(model.encoding, columns=tuple(columns), given=tuple(given.values()))
     return Model.resolve(encoding, table, model.k, model.concentration, model.membership)
+
+
+def _spreads(part: ColumnPart) -> list[str]:
+    """The positive parameters other than the location."""
+    location, _ = part.family.location_of(part.parameters)
+    return [name for name, p in part.parameters.items() if name != location and p.bounds == (0, np.inf)]
