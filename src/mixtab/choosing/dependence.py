@@ -13,17 +13,24 @@ from functools import cached_property
 import numpy as np
 from scipy.special import entr
 
+from mixtab.choosing.discriminant import best_memberships, whiten
 from mixtab.choosing.structure import Structure, Terms, find_structure, with_structure
 from mixtab.data.dataset import Dataset
 from mixtab.data.table import is_missing
+from mixtab.inference.climb import Climber, Mode
 from mixtab.inference.job import Job
-from mixtab.inference.search import Search, climb_from
+from mixtab.inference.search import Search
+from mixtab.inference.spurious import SpuriousGains
+from mixtab.inference.starts import Starts
 from mixtab.model.model import Model
 from mixtab.posterior.criteria import Pointwise
 from mixtab.posterior.membership import mean_membership
+from mixtab.threads import thread_map
 
 _MOST_ROWS = 5_000
-_AGREE = 0.4  # in adjusted Rand index
+_AGREE, _SAME = 0.4, 0.9  # in adjusted Rand index
+_CLIMBS = 2
+_FAR = 12.0  # in any unconstrained coordinate
 _REFINEMENTS = 2
 
 
@@ -39,7 +46,7 @@ class Description:
 
     @property
     def weights(self) -> np.ndarray:
-        return self.bic.weights
+        return self.bic.data.table.unit_weights
 
     @property
     def entropy(self) -> float:
@@ -48,11 +55,15 @@ class Description:
         return float(1 - np.average(entr(self.membership).sum(1), weights=self.weights) / before) if before > 1e-9 else 1.0
 
     def agreement(self, other: "Description") -> float:
-        """The adjusted Rand index of the two partitions, under the rows' weights."""
-        k = self.model.k
-        cells = np.bincount(self.membership.argmax(1) * k + other.membership.argmax(1), self.weights, k * k).reshape(k, k)
-        both, first, second = ((part**2).sum() / cells.sum() ** 2 for part in (cells, cells.sum(1), cells.sum(0)))
-        return float((both - first * second + 1e-9) / ((first + second) / 2 - first * second + 1e-9))
+        return agreement(self.membership, other.membership, self.weights)
+
+
+def agreement(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> float:
+    """The adjusted Rand index of two sets of memberships, for rows with weights."""
+    k = first.shape[1]
+    cells = np.bincount(first.argmax(1) * k + second.argmax(1), weights, k * k).reshape(k, k)
+    both, one, other = ((part**2).sum() / cells.sum() ** 2 for part in (cells, cells.sum(1), cells.sum(0)))
+    return float((both - one * other + 1e-9) / ((one + other) / 2 - one * other + 1e-9))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +76,7 @@ class Descriptions:
 
     @property
     def dependent(self) -> Description:
-        return max(self.free, self.shared, key=lambda description: description.bic.total)
+        return max(self.free, self.shared, key=_by_bic)
 
     @cached_property
     def _best_pair(self) -> tuple[float, Description]:
@@ -104,59 +115,99 @@ class DependenceFinder:
     def _terms(self) -> Terms:
         return Terms.of(self._model, self._sample.table)
 
+    @cached_property
+    def _white(self) -> np.ndarray:
+        return whiten(self._terms)
+
     def describe(self, k: int, known: np.ndarray | None = None) -> Descriptions:
         """`known` is a point near the best mode of the model as it stands, if it has been fitted already."""
         model = replace(self._model, k=k)
         if known is None:
-            independent = self._searched(model, {}, [])
+            independent = self._searched(model)
         else:
-            independent = self._climbed(model, {}, mean_membership(model, self._sample.table, known[None], 1))
+            independent = self._climbed(model, {}, [mean_membership(model, self._sample.table, known[None], 1)])
         if not (structure := find_structure(self._terms, independent.membership)):
             return Descriptions(independent, independent, independent)
-        shared = self._with_dependence(model, structure, [independent.membership], share_spreads=True)
-        if shared.model.size == self._related(model, shared.structure, False).size:  # there are no spreads to share
+        sharing, free = (self._related(model, structure, share_spreads) for share_spreads in (True, False))
+        shared = self._climbed(sharing, structure, self._starts(sharing, independent.membership))
+        shared = self._refined(shared, share_spreads=True)
+        if sharing.size == free.size:  # there are no spreads to share
             return Descriptions(independent, shared, shared)
-        starts = [independent.membership, shared.membership]
-        return Descriptions(independent, shared, self._with_dependence(model, structure, starts, share_spreads=False))
+        own = self._climbed(self._related(model, shared.structure, False), shared.structure, [shared.membership], shared)
+        if independent.agreement(shared) < _SAME:
+            own = max(own, self._climbed(free, structure, [independent.membership], own), key=_by_bic)
+        return Descriptions(independent, shared, self._refined(own, share_spreads=False))
 
-    def model_and_start(self, description: Description) -> tuple[Model, np.ndarray]:
-        """For the whole table: the model, and memberships from which to climb to the same mode."""
-        model, table = description.model, self._data.table
+    def for_whole_table(self, description: Description) -> tuple[Model, np.ndarray]:
+        """The model with its priors scaled from all rows, and the same mode in its coordinates."""
+        model = description.model
         if self._sample is self._data:
-            return model, description.membership
-        start = mean_membership(model, table, description.point[None], self._cores)
-        return Model.resolve(model.encoding, table, model.k, model.concentration, model.membership), start
+            return model, description.point
+        whole = Model.resolve(model.encoding, self._data.table, model.k, model.concentration, model.membership)
+        return whole, np.clip(whole.unconstrain(model.constrain(description.point[None]))[0], -_FAR, _FAR)
 
-    def _with_dependence(
-        self, model: Model, structure: Structure, starts: Sequence[np.ndarray], share_spreads: bool
-    ) -> Description:
+    def _starts(self, model: Model, independent: np.ndarray) -> list[np.ndarray]:
+        if model.k == 1:
+            return [independent]
+        table, rng = self._sample.table, np.random.default_rng(0)
+        fresh = [start(rng) for start in Starts(model, table).fresh(8 + 4 * min(model.k, 8))]
+        found = best_memberships(self._white, table.weights, np.array([independent, *fresh]), _CLIMBS)
+        return [independent, *(start for start in found if agreement(start, independent, table.weights) < _SAME)]
+
+    def _refined(self, best: Description, share_spreads: bool) -> Description:
         """Other clusters call for other parents, so the two are found by turns."""
-        best = self._searched(self._related(model, structure, share_spreads), structure, starts)
         for _ in range(_REFINEMENTS):
             if (structure := find_structure(self._terms, best.membership)) == best.structure:
                 break
-            refined = self._climbed(self._related(model, structure, share_spreads), structure, best.membership)
-            if refined.bic.total <= best.bic.total:
+            model = self._related(replace(self._model, k=best.model.k), structure, share_spreads)
+            before, best = best, max(best, self._climbed(model, structure, [best.membership], best), key=_by_bic)
+            if before.agreement(best) > _SAME:
                 break
-            best = refined
         return best
 
     def _related(self, model: Model, structure: Structure, share_spreads: bool) -> Model:
         return with_structure(model, self._scales_from, structure, share_spreads)
 
-    def _job(self, model: Model, starts: Sequence[np.ndarray] = ()) -> Job:
-        return Job(model, self._sample, np.random.default_rng(0), self._cores, memberships=tuple(starts), short_search=True)
+    def _job(self, model: Model) -> Job:
+        return Job(model, self._sample, np.random.default_rng(0), self._cores)
 
-    def _searched(self, model: Model, structure: Structure, starts: Sequence[np.ndarray]) -> Description:
-        mode = Search(job := self._job(model, starts)).run()[0][0]
-        return self._described(job, structure, mode.point, mode.discount)
+    def _searched(self, model: Model) -> Description:
+        job = self._job(model)
+        return self._described(job, {}, Search(job).run()[0][0])
 
-    def _climbed(self, model: Model, structure: Structure, start: np.ndarray) -> Description:
-        (summit,) = climb_from(job := self._job(model), [start])
-        return self._described(job, structure, summit.point, summit.discount)
+    def _climbed(
+        self, model: Model, structure: Structure, starts: Sequence[np.ndarray], like: Description | None = None
+    ) -> Description:
+        """The best mode above these memberships. Parameters that the model has in common with `like` start there."""
+        job, origin = self._job(model), _carried_over(like, model) if like else np.zeros(model.size)
+        weights, gains = job.density.table.weights, SpuriousGains(job.density)
 
-    def _described(self, job: Job, structure: Structure, point: np.ndarray, discount: float) -> Description:
-        log_likelihood, membership = job.density.evaluator().predict(point)
-        n_rows, weights = self._sample.n_observations, self._sample.table.unit_weights
-        by_row = log_likelihood - (discount + job.model.size * np.log(n_rows) / 2) / n_rows
-        return Description(job.model, point, membership, Pointwise(by_row, 0 * by_row, weights, 1), structure)
+        def climb(start: np.ndarray) -> Mode:
+            climber = Climber(job.density.evaluator())
+            mode = climber.climb(climber.m_step(start, origin, 60).point, 250, 0.02, remeasure=16)
+            mode = replace(mode, sizes=weights @ climber.evaluator.predict(mode.point)[1])
+            return gains.discount(climber.evaluator, [mode])[0]
+
+        return self._described(job, structure, max(thread_map(climb, starts, self._cores), key=lambda mode: mode.merit))
+
+    def _described(self, job: Job, structure: Structure, mode: Mode) -> Description:
+        log_likelihood, membership = job.density.evaluator().predict(mode.point)
+        n_rows, by_row = self._sample.n_observations, np.zeros(len(self._sample.distinct))
+        penalty = mode.discount + job.model.size * np.log(n_rows) / 2
+        by_row[self._sample.informative] = np.nan_to_num(log_likelihood, nan=-1e9, neginf=-1e9) - penalty / n_rows
+        return Description(job.model, mode.point, membership, Pointwise(by_row, 0 * by_row, self._sample, 1), structure)
+
+
+def _by_bic(description: Description) -> float:
+    return description.bic.total
+
+
+def _carried_over(source: Description, model: Model) -> np.ndarray:
+    """A point of a like model, with the source's coordinates for each column that has kept its parents."""
+    point, before = np.zeros(model.size), {variable.name: variable for variable in source.model.variables}
+    for name, part in model.columns.items():
+        if part.family.given == source.model.columns[name].family.given:
+            for variable in model.by_column[name].values():
+                if len((old := before[variable.name]).free_shape) <= len(variable.free_shape):
+                    point[variable.span] = np.broadcast_to(old.free(source.point), variable.free_shape).ravel()
+    return point

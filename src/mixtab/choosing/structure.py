@@ -34,6 +34,7 @@ class Terms:
     seen: np.ndarray
     owners: np.ndarray  # the column of each term
     weights: np.ndarray
+    is_label: np.ndarray  # by term: whether it has few values
     ranks: np.ndarray  # by column: a column's parents have no higher rank
 
     @classmethod
@@ -57,6 +58,7 @@ class Terms:
             ~np.isnan(values),
             np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks]),
             table.weights,
+            np.array([len(np.unique(term[~np.isnan(term)])) < _MOST_LEVELS for term in values.T], bool),
             np.append(ranks, np.full(len(covariates), _COVARIATE)),
         )
 

@@ -21,6 +21,7 @@ class Job:
     progress: Progress = Progress()  # noqa: RUF009
     memberships: tuple[np.ndarray, ...] = ()  # further starts for the search: (row, cluster), for `density.table`
     short_search: bool = False  # rely on those, with only a few fresh starts
+    mode: np.ndarray | None = None  # a point near the mode to use, if that has been chosen already
     starts: int | None = None  # how many fresh starts, if not the usual number
     search_seed: int = 0  # apart from `rng`, so that every seed of a fit finds the same clusters
 

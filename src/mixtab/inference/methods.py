@@ -1,6 +1,5 @@
 """Fits a model by the method that the options name."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -29,24 +28,21 @@ def infer(
     options: Options,
     progress: Progress,
     *,
-    memberships: Sequence[np.ndarray] = (),
-    short_search: bool = False,
+    mode: np.ndarray | None = None,
     reruns: bool = True,
 ) -> Posterior:
     """Search for the modes, and fit from the best.
 
     Parameters
     ----------
-    memberships
-        Further starts for the search, as (row, cluster) arrays for the distinct rows that bear on the fit.
-    short_search
-        Rely on those, and add only a few fresh starts.
+    mode
+        A point near the mode to fit from, in place of the search.
     reruns
         If false, NUTS stops after its first run, and `continue_sampling` can do the rest later.
     """
     cores = options.cores or available_cores()
     rng = np.random.default_rng(options.seed)
-    job = Job(model, data, rng, cores, progress, tuple(memberships), short_search, options.starts)
+    job = Job(model, data, rng, cores, progress, mode=mode, starts=options.starts)
     with one_blas_thread():
         if options.method == "nuts":
             draws = fit_nuts(
@@ -73,8 +69,11 @@ def maximum_likelihood(posterior: Posterior) -> Draws:
         return draws
     if draws not in _maxima:
         known = [draws.flat.mean(0), *draws.flat[evenly(len(draws.flat), 4)]]
+        # A fit that was given its mode made no search, and its maximum is the one at that mode.
+        mode = known[0] if draws.history.search and draws.history.search.starts == 1 else None
         with one_blas_thread():
-            _maxima[draws] = fit_em(Job(posterior.model, posterior.data, posterior.rng(0), posterior.cores), known)
+            job = Job(posterior.model, posterior.data, posterior.rng(0), posterior.cores, mode=mode)
+            _maxima[draws] = fit_em(job, known)
     return _maxima[draws]
 
 

@@ -85,8 +85,8 @@ class Search:
 
     def _search(self, known: Sequence[np.ndarray]) -> list[Mode]:
         job = self._job
-        if self._k == 1:
-            return self.finish(job.density, [self._origin])
+        if self._k == 1 or job.mode is not None:
+            return self.finish(job.density, [self._origin if job.mode is None else job.mode])
         is_short = bool(known) or (job.short_search and bool(job.memberships))
         points = [*known[:6], *self.points_from(job.memberships)]
         for stage, rows in enumerate(_SAMPLE_ROWS):
