@@ -2,7 +2,7 @@
 
 from mixtab import storage
 from mixtab.checks import Checks
-from mixtab.choosing.clusters import Choice
+from mixtab.choosing.rule import Choice
 from mixtab.fit import Fit, Path
 from mixtab.sweeps import Sweep
 

@@ -25,8 +25,10 @@ from mixtab.limits import MAX_CLUSTERS
 from mixtab.model.membership import Membership
 from mixtab.model.model import Model
 from mixtab.model.pymc_model import MixtureModel, build_pymc_model
+from mixtab.posterior.diagnostics import about_wild
 from mixtab.posterior.traces import posterior_from_trace, prior_tree
 from mixtab.progress import progress_bar
+from mixtab.resolving import resolve, spelt_out
 from mixtab.schema import Schema, SchemaLike, schema_for
 
 CONCENTRATION = 1.0
@@ -112,7 +114,10 @@ class Mixture:
         )
         options.require_room(model, data)
         with progress_bar(progress) as report:
-            fit = Fit(infer(model, data, options, report), schema, frame)
+            report(0, "searching for clusters")
+            model, mode, _ = resolve(schema, model, data, options.cores)
+            options.require_room(model, data)
+            fit = Fit(infer(model, data, options, report, mode=mode), spelt_out(schema, model), frame)
         warn_if_untrustworthy(fit)
         return fit
 
@@ -133,8 +138,8 @@ class Mixture:
         --------
         >>> trace = pm.sample(model=mixture.to_pymc(df))  # doctest: +SKIP
         """
-        prepared = self.prepare(df, **roles)
-        return build_pymc_model(prepared.model, prepared.data, missing_parents)
+        _, schema, model, data = self.prepare(df, **roles)
+        return build_pymc_model(resolve(schema, model, data).model, data, missing_parents)
 
     def prior_predictive(self, df: Any, seed: int | None = None, *, draws: int = 500) -> xr.DataTree:
         """Parameters and tables drawn from the prior, beside the observed table."""
@@ -213,3 +218,5 @@ def warn_if_untrustworthy(fit: Fit, prefix: str = "") -> None:
         problem = f"The fit has its draws, but its diagnostics failed: {error!r}."
     if problem:
         warnings.warn(prefix + problem, ConvergenceWarning, stacklevel=3)
+    elif fit.diagnostics.wild:
+        warnings.warn(about_wild(fit.diagnostics.wild).message, stacklevel=3)

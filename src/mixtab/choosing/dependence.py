@@ -28,7 +28,7 @@ from mixtab.posterior.membership import mean_membership
 from mixtab.threads import thread_map
 
 _MOST_ROWS = 5_000
-_AGREE, _SAME = 0.4, 0.9  # in adjusted Rand index
+_AGREE, _OVERRULE, _SAME = 0.4, 0.7, 0.9  # in adjusted Rand index
 _CLIMBS = 2
 _FAR = 12.0  # in any unconstrained coordinate
 _REFINEMENTS = 2
@@ -52,7 +52,16 @@ class Description:
     def entropy(self) -> float:
         """Relative: 1 where every row is sure of its cluster, and 0 where the rows say nothing of it."""
         before = entr(np.average(self.membership, 0, self.weights)).sum()
-        return float(1 - np.average(entr(self.membership).sum(1), weights=self.weights) / before) if before > 1e-9 else 1.0
+        return (
+            float(1 - np.average(entr(self.membership).sum(1), weights=self.weights) / before) if before > 1e-9 else 1.0
+        )
+
+    @property
+    def score(self) -> Pointwise:
+        """Halfway between the BIC and the ICL. Clusters that mend misfit overlap heavily, and real ones far less."""
+        blur = np.zeros_like(self.bic.elpd)
+        blur[self.bic.data.informative] = entr(self.membership).sum(1)
+        return replace(self.bic, elpd=self.bic.elpd - blur / 2)
 
     def agreement(self, other: "Description") -> float:
         return agreement(self.membership, other.membership, self.weights)
@@ -78,27 +87,21 @@ class Descriptions:
     def dependent(self) -> Description:
         return max(self.free, self.shared, key=_by_bic)
 
-    @cached_property
-    def _best_pair(self) -> tuple[float, Description]:
-        return max(
-            (self.free.agreement(self.shared), self.dependent),
-            (self.independent.agreement(self.free), self.free),
-            (self.independent.agreement(self.shared), self.shared),
-            key=lambda pair: pair[0],
-        )
-
     @property
     def agreement(self) -> float:
-        return self._best_pair[0]
+        """Between the two that agree most."""
+        return max(self.free.agreement(self.shared), *map(self.independent.agreement, (self.free, self.shared)))
 
     @property
     def chosen(self) -> Description:
-        """The better of the two that agree most. If none do, the dependence misleads, and is left out."""
-        if self.agreement < _AGREE or self.free is self.independent:
-            return self.independent
-        if self.free.agreement(self.shared) > self.agreement - 0.05:
+        """The two with dependence have their regressions in common, so they must agree closely to be believed.
+
+        If neither is confirmed by the other or by the independent one, the dependence misleads, and is left out.
+        """
+        if self.free.agreement(self.shared) >= _OVERRULE:
             return self.dependent
-        return self._best_pair[1]
+        nearer = max(self.free, self.shared, key=self.independent.agreement)
+        return nearer if self.independent.agreement(nearer) >= _AGREE else self.independent
 
 
 class DependenceFinder:
@@ -133,7 +136,9 @@ class DependenceFinder:
         shared = self._refined(shared, share_spreads=True)
         if sharing.size == free.size:  # there are no spreads to share
             return Descriptions(independent, shared, shared)
-        own = self._climbed(self._related(model, shared.structure, False), shared.structure, [shared.membership], shared)
+        own = self._climbed(
+            self._related(model, shared.structure, False), shared.structure, [shared.membership], shared
+        )
         if independent.agreement(shared) < _SAME:
             own = max(own, self._climbed(free, structure, [independent.membership], own), key=_by_bic)
         return Descriptions(independent, shared, self._refined(own, share_spreads=False))

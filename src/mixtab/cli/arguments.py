@@ -50,7 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--out", type=_path, required=True, metavar="DIR", help="the folder for the results")
     add("--schema", type=_path, metavar="FILE", help="each column's family, as in schema.toml (default: inferred)")
     add("--k", type=_cluster_counts, help="numbers of clusters to try: 3, 1-6 or 2,4 (default: 1-6)")
-    add("--method", choices=["nuts", "advi", "em"], default="nuts", help="advi and em are faster (default: nuts)")
+    add("--method", choices=["nuts", "advi", "em"], help="advi and em are faster (default: nuts, for the K chosen)")
     add("--seed", type=_whole(0), default=1, help="the same seed gives the same result (default: 1)")
     add("--draws", type=_whole(4), default=1000, metavar="N", help="posterior draws for each chain (default: 1000)")
     add("--starts", type=_whole(1), metavar="N", help="starts of the search for the best mode (default: by the table)")

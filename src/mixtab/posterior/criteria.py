@@ -11,7 +11,7 @@ from arviz_stats.utils import ELPDData, ELPDDataLOO
 from mixtab.data.dataset import Dataset
 from mixtab.posterior.psis import smooth_log_weights
 
-_UNRELIABLE_PENALTY = 0.4  # of one row, in WAIC (Vehtari, Gelman and Gabry, 2017)
+UNRELIABLE_PENALTY = 0.4  # of one row, in WAIC (Vehtari, Gelman and Gabry, 2017)
 _FEW_ROWS = 4  # so many rows cannot decide between two fits
 _FAR_OUT = 3  # times as far from the median as the next row
 _IN_CACHE = 250_000  # values smoothed at a time
@@ -89,7 +89,7 @@ class Pointwise:
             ),
         }
         if self.pareto_k is None:
-            return ELPDDataWAIC(**common, warning=bool(self.weights @ (self.penalty > _UNRELIABLE_PENALTY)))
+            return ELPDDataWAIC(**common, warning=bool(self.weights @ (self.penalty > UNRELIABLE_PENALTY)))
         pareto_k = by_row(self.pareto_k[data.places], "pareto_k")
         warning = self.count_k_above(self.good_k) > 0
         return ELPDDataLOO(**common, warning=warning, pareto_k=pareto_k, approx_posterior=self.corrected)

@@ -87,7 +87,7 @@ def diagnose(posterior: Posterior, names: Sequence, index: pd.Index | None = Non
         *(() if free else _modes(draws.history, draws.method)),
         *_separation(posterior, names),
         *_floors(posterior),
-        *([_about_wild(wild)] if wild else ()),
+        *([about_wild(wild)] if wild else ()),
     ]
     return Diagnostics(
         method=draws.method,
@@ -235,7 +235,7 @@ def _wild_cells(posterior: Posterior, index: pd.Index | None) -> Iterator[tuple[
         yield from ((column, *cell) for cell in zip(labels.tolist(), values[positions].tolist(), strict=True))
 
 
-def _about_wild(wild: tuple[tuple[str, Any, float], ...]) -> _Finding:
+def about_wild(wild: tuple[tuple[str, Any, float], ...]) -> _Finding:
     named = "; ".join(f"{column!r} is {value:.10g} in row {row!r}" for column, row, value in wild[:_CELLS_NAMED])
     more = f"; and diagnostics.wild has {len(wild) - _CELLS_NAMED:,} more" * (len(wild) > _CELLS_NAMED)
     subject = "That cell lies" if len(wild) == 1 else "Those cells lie"

@@ -1,6 +1,7 @@
 """Which cluster of one K carries on as which of the next."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count, pairwise
 
 import numpy as np
@@ -37,3 +38,13 @@ def crosstab(
 ) -> np.ndarray:
     """The rows in each pair of groups, for two divisions of the same rows."""
     return np.bincount(first * shape[1] + second, weights, shape[0] * shape[1]).reshape(shape).astype(float)
+
+
+def numbered_like(posterior: Posterior, earlier: Posterior) -> Posterior:
+    """A new fit of the same model, with the numbers that its clusters had in the earlier one."""
+    overlap = (earlier.membership * earlier.counted_weights[:, None]).T @ posterior.membership
+    order, draws = linear_sum_assignment(overlap, maximize=True)[1], posterior.draws
+    if (order == np.arange(len(order))).all():
+        return posterior
+    points = posterior.model.permute(draws.flat, np.tile(order, (len(draws.flat), 1))).reshape(draws.points.shape)
+    return replace(posterior, draws=replace(draws, points=points, mixing=None))

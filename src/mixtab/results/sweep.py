@@ -1,6 +1,6 @@
 """The numbers of a sweep: its fits, their comparison, and the choice among them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -9,15 +9,19 @@ import pandas as pd
 import xarray as xr
 
 from mixtab.choosing import clusters
+from mixtab.choosing.rule import Choice
 from mixtab.errors import SchemaError
 from mixtab.inference.options import require_choice, require_whole
 from mixtab.posterior.posterior import Posterior
 from mixtab.results.fit import FitResult, require_posterior
-from mixtab.results.lineage import inherited_hues
+from mixtab.results.lineage import inherited_hues, numbered_like
 
 
 class SweepResult[F: FitResult]:
-    """Fits by K. `choice` and `reason` are mixtab's own, worked out unless given; `chosen_k` is the user's."""
+    """Fits by K. `choice` and `reason` are mixtab's own, and `chosen_k` is the user's.
+
+    `complete` gives a fit the sampling that was spared it while it was not the one chosen.
+    """
 
     def __init__(
         self,
@@ -26,17 +30,18 @@ class SweepResult[F: FitResult]:
         criterion: str,
         failures: Mapping[int, str],
         *,
-        choice: clusters.Choice | None = None,
-        reason: str | None = None,
+        choice: Choice,
+        reason: str,
         chosen_k: int | None = None,
+        complete: Callable[[Posterior], Posterior] | None = None,
     ) -> None:
         self._fits = dict(sorted(fits.items()))
         if any(fit.hues is None for fit in fits.values()):
             hues = inherited_hues(list(self.posteriors.values()))
             self._fits = {k: replace(fit, hues=each) for (k, fit), each in zip(self._fits.items(), hues, strict=True)}
-        self._table, self._reason = table, reason
+        self._table, self.choice_reason, self._complete = table, reason, complete
         self.criterion, self.failures, self.chosen_k = criterion, dict(failures), chosen_k
-        self.choice = choice or clusters.choose(table, self.posteriors, criterion)
+        self.choice = choice
         compared = f"Models with K = {', '.join(map(str, self._fits))} were compared: {self.choice.rule}."
         compared += " The table does not settle the number of clusters." * (not self.choice.settled)
         compared += f" The analyst chose K={chosen_k}." * bool(chosen_k)
@@ -62,6 +67,11 @@ class SweepResult[F: FitResult]:
         return self[self.best_k]
 
     @property
+    def predictive_k(self) -> int:
+        """What the plain rule on the criterion says, whether or not the model fits."""
+        return self.choice.predictive_k or self.choice.k
+
+    @property
     def settled(self) -> bool:
         """Whether the table supports `best_k` as its number of clusters."""
         return self.choice.settled and self.best_k == self.choice.k
@@ -74,15 +84,10 @@ class SweepResult[F: FitResult]:
         own = "as mixtab does" if self.chosen_k == self.choice.k else f"where mixtab suggests K={self.choice.k}"
         return f"The analyst chose K={self.chosen_k}, {own}. {self.choice_reason}"
 
-    @property
-    def choice_reason(self) -> str:
-        """The reason for mixtab's own choice."""
-        if self._reason is None:
-            self._reason = clusters.explain(self.choice, self._table, self.criterion, lambda k: self[k].check(advice=False))
-        return self._reason
-
     def choose(self, k: int) -> Self:
         """The same sweep with your own number of clusters as `best_k`. Displays, files and reports say who chose.
+
+        If that K had only a quick fit, it is now sampled in full, and its clusters keep their numbers.
 
         Parameters
         ----------
@@ -95,7 +100,14 @@ class SweepResult[F: FitResult]:
         """
         if (k := require_whole("k", k, 1)) not in self._fits:
             raise SchemaError(f"{self._why_absent(k)}. Choose one that was fitted, or sweep again with it.")
-        return self._with(self._fits, k)
+        fit = self[k]
+        if not self._complete or (sampled := self._complete(fit.posterior)) is fit.posterior:
+            return self._with(self._fits, k)
+        fits = self._fits | {k: replace(fit, posterior=numbered_like(sampled, fit.posterior), computed={})}
+        rows = {int(other): dict(row.dropna()) if other in fits else {} for other, row in self._table.iterrows()}
+        rows[k] = clusters.table_row(fits[k].posterior)
+        posteriors = {other: each.posterior for other, each in fits.items()}
+        return self._with(fits, k, clusters.comparison_table(rows, posteriors, self.criterion))
 
     def rename(self, names: Mapping[Any, Any]) -> Self:
         """The same sweep with names for the clusters of `best`. They stay with that K, so choose first.
@@ -111,9 +123,11 @@ class SweepResult[F: FitResult]:
         """
         return self._with(self._fits | {self.best_k: self.best.rename(names)}, self.chosen_k)
 
-    def _with(self, fits: Mapping[int, F], chosen_k: int | None) -> Self:
-        given = (fits, self._table, self.criterion, self.failures)
-        return type(self)(*given, choice=self.choice, reason=self._reason, chosen_k=chosen_k)
+    def _with(self, fits: Mapping[int, F], chosen_k: int | None, table: pd.DataFrame | None = None) -> Self:
+        given = (fits, self._table if table is None else table, self.criterion, self.failures)
+        return type(self)(
+            *given, choice=self.choice, reason=self.choice_reason, chosen_k=chosen_k, complete=self._complete
+        )
 
     def _why_absent(self, k: int) -> str:
         return f"K={k} failed: {self.failures[k]}" if k in self.failures else f"K={k} is not among {list(self)}"

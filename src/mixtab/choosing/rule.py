@@ -1,0 +1,195 @@
+"""Chooses the number of clusters. docs/choosing-k.md gives the reasons for each step.
+
+1. Where the model passes its checks, the criterion decides.
+2. Otherwise clusters compete with dependence: K must beat every smaller one when both may relate the columns.
+3. If that goes on rewarding more clusters, they are mending misfit, and K is where the gains fall off.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from mixtab.checks import Checks
+from mixtab.choosing.clusters import PREDICTIVE, paired_differences
+from mixtab.choosing.dependence import Description, Descriptions
+from mixtab.posterior.criteria import Pointwise
+from mixtab.posterior.posterior import Posterior
+
+_STANDARD_ERRORS = 2
+_FALLS_OFF = 0.25  # a step that gains less than this share of all the gain before it
+_BLURRED, _SHARP = 0.7, 0.8  # in relative entropy
+_SAME_GROUPS = 0.6  # in adjusted Rand index
+_CLEARLY = 3.0  # log units
+_FEW_OUTLIERS = 0.1  # of the rows
+_SCATTERED = 0.5  # log units a column less dense than the other rows, or 1.6 times as wide
+
+type Basis = Literal["only", "criterion", "dependence", "diminishing", "one group"]
+type Doubt = Literal["", "largest", "smallest", "gap", "dependence", "shape", "outliers", "misfit", "continuum"]
+
+
+@dataclass(frozen=True)
+class Choice:
+    k: int
+    settled: bool
+    rule: str  # as a clause
+    predictive_k: int | None = None
+    continuum: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A choice before it is put into words."""
+
+    k: int
+    basis: Basis
+    doubt: Doubt
+    predictive_k: int
+    passed_over: tuple[int, ...]  # those with redundant clusters, or more parameters than the table can determine
+    segments: int = 0  # for one group whose columns vary together: how many segments are useful
+
+
+def predictive_k(table: pd.DataFrame, posteriors: Mapping[int, Posterior], criterion: str) -> int:
+    """WAIC hardly penalises a redundant cluster, so its maximum has too many; take the smallest K that is as good."""
+    usable = _usable(table, posteriors)
+    if criterion not in PREDICTIVE:
+        return int(table.loc[usable, criterion].idxmin())
+    differences = paired_differences({k: posteriors[k] for k in usable}, criterion, robust=True)
+    return int((-differences["elpd_diff"] <= _STANDARD_ERRORS * differences["dse"]).idxmax())
+
+
+def _usable(table: pd.DataFrame, posteriors: Mapping[int, Posterior]) -> list[int]:
+    usable = [k for k in posteriors if not table.loc[k, "spare_clusters"] and table.loc[k, "identified"]]
+    return usable or [min(posteriors)]
+
+
+class Judge:
+    """`describe` and `check` are called only for the numbers of clusters that matter."""
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        posteriors: Mapping[int, Posterior],
+        criterion: str,
+        describe: Callable[[int], Descriptions],
+        check: Callable[[int], Checks],
+    ) -> None:
+        self._table, self._posteriors, self._criterion = table, posteriors, criterion
+        self._describe, self.check = cache(describe), cache(check)
+        self._usable = _usable(table, posteriors)
+        self._fewest = max(len(next(iter(posteriors.values())).model.encoding.known_clusters), 1)
+
+    def verdict(self, *, by_criterion: bool, finds_dependence: bool) -> Verdict:
+        """With `by_criterion`, the user's criterion decides K, and only the doubts are ours."""
+        predictive, segments = predictive_k(self._table, self._posteriors, self._criterion), 0
+        passed_over = tuple(k for k in self._posteriors if k not in self._usable)
+        if len(self._posteriors) == 1:
+            return Verdict(predictive, "only", "", predictive, passed_over)
+        # A model that found its own dependence passes the checks too easily to be trusted for that.
+        as_declared = not (finds_dependence and self._describe(predictive).dependent.structure)
+        basis: Basis
+        if (fits := as_declared and self._passes(predictive)) or by_criterion:
+            k, basis, doubt = predictive, "criterion", self._other_explanation(predictive, fits)
+        else:
+            k, basis, doubt = self._against_dependence()
+            if k == 1 and self._describe(1).dependent.structure:
+                doubt, segments = "continuum", max(self._falls_off("independent"), 2)
+        at_the_edge = self._at_the_edge(k)
+        doubt = at_the_edge if at_the_edge in ("gap", "largest") and basis != "one group" else doubt or at_the_edge
+        return Verdict(k, basis, doubt, predictive, passed_over, segments)
+
+    def _passes(self, k: int) -> bool:
+        return self.check(k).flagged_columns.empty and self.check(k).flagged_pairs.empty
+
+    def _at_the_edge(self, k: int) -> Doubt:
+        if k == max(self._posteriors):
+            return "largest"
+        if k + 1 not in self._posteriors or (k > min(self._posteriors) and k - 1 not in self._posteriors):
+            return "gap"
+        return "smallest" if self._fewest < k == min(self._posteriors) and self._loses_to_fewer(k) else ""
+
+    def _other_explanation(self, k: int, fits: bool) -> Doubt:
+        """Whether the last cluster may only stand in for something else."""
+        if k > self._fewest:
+            if _holds_outliers(self._posteriors[k]):
+                return "outliers"
+            if k - 1 in self._posteriors and self._table.loc[k, "entropy"] < _SHARP:
+                # Missing clusters show as dependence between columns. With none left, more only mend columns' shapes.
+                fewer = self.check(k - 1)
+                if fewer.flagged_pairs.empty and not fewer.flagged_columns.empty:
+                    return "shape"
+            if self._loses_to_fewer(k):
+                return "dependence"
+        return "" if fits else "misfit"
+
+    def _loses_to_fewer(self, k: int) -> bool:
+        fewer = self._describe(k - 1).dependent
+        is_rival = bool(fewer.structure) or k - 1 not in self._posteriors
+        return is_rival and fewer.bic.total > self._describe(k).dependent.bic.total + _CLEARLY
+
+    @property
+    def _compared(self) -> list[int]:
+        """Gains are counted from the fewest clusters possible, whether or not those were asked for."""
+        return sorted({self._fewest, *self._usable})
+
+    def _against_dependence(self) -> tuple[int, Basis, Doubt]:
+        scores = {k: self._describe(k).dependent.score for k in self._compared}
+        top = max(scores.values(), key=lambda score: score.total)
+        best = next(k for k, score in scores.items() if _within_one_error(score, top))
+        levelled = int(np.median([self._falls_off(name) for name in ("independent", "shared", "free")]))
+        basis: Basis
+        if best == 1 and not self._has_two_groups():
+            k, basis = 1, "one group"
+        elif 1 < best <= self._falls_off("dependent") + 2:
+            k, basis = best, "dependence"
+        else:
+            k, basis = max(levelled if best > 1 else self._falls_off("independent"), 2), "diminishing"
+        k = min(self._usable, key=lambda other: (abs(other - k), other))
+        found = self._describe(k)
+        if k > 1 and (basis == "one group" or found.dependent.entropy < _BLURRED):
+            return k, basis, "continuum"
+        if basis == "diminishing":
+            return k, basis, "dependence" if best == 1 else "misfit"
+        if k > self._fewest and _holds_outliers(self._posteriors[k]):
+            return k, basis, "outliers"
+        return k, basis, "misfit" if found.agreement < _SAME_GROUPS else ""
+
+    def _has_two_groups(self) -> bool:
+        """Among labels, regressions can imitate any groups. Real ones stay sharp, and the same, with or without them."""
+        if 2 not in self._compared:
+            return False
+        two = self._describe(2)
+        return bool(two.dependent.structure) and (
+            two.dependent.entropy >= _BLURRED and two.dependent.agreement(two.independent) >= _SAME_GROUPS
+        )
+
+    def _falls_off(self, description: str) -> int:
+        """The first K after which a further cluster gains little, under one of the descriptions."""
+        found: dict[int, Description] = {k: getattr(self._describe(k), description) for k in self._compared}
+        gains = {k: each.bic.total - found[self._fewest].bic.total for k, each in found.items()}
+        steps = pairwise(gains)
+        return next(
+            (k for k, more in steps if gains[more] - gains[k] <= _FALLS_OFF * gains[k] * (more - k)), max(gains)
+        )
+
+
+def _within_one_error(score: Pointwise, top: Pointwise) -> bool:
+    difference, error = score.difference(top)
+    return -difference <= error
+
+
+def _holds_outliers(posterior: Posterior) -> bool:
+    """Whether some small cluster is only a wide background, for rows that lie far from everything."""
+    table = posterior.data.table.sample(5_000, np.random.default_rng(0))
+    weighted = posterior.membership_of(table) * table.weights[:, None]
+    shares = weighted.sum(0) / weighted.sum()
+    if shares.min() > _FEW_OUTLIERS:
+        return False
+    density = posterior.log_density_of(table) @ weighted / np.maximum(weighted.sum(0), 1e-9) - np.log(shares + 1e-9)
+    rows_each = len(table) / len(table.first_rows)
+    scattered = shares @ density - density > _SCATTERED * len(table.values) * rows_each
+    return bool((scattered & (shares <= _FEW_OUTLIERS)).any())
