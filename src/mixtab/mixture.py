@@ -163,8 +163,9 @@ class Mixture:
         --------
         >>> mixture.from_trace(trace, df).predict()  # doctest: +SKIP
         """
-        prepared = self.prepare(df, **roles)
-        fit = Fit(posterior_from_trace(prepared.model, prepared.data, idata, model), prepared.schema, prepared.frame)
+        frame, schema, ours, data = self.prepare(df, **roles)
+        ours = resolve(schema, ours, data).model
+        fit = Fit(posterior_from_trace(ours, data, idata, model), spelt_out(schema, ours), frame)
         warn_if_untrustworthy(fit)
         return fit
 

@@ -2,8 +2,8 @@
 
 A table is described in three ways: with independent columns; with regressions among them, and spreads that the
 clusters share; and with regressions, and each cluster's own spreads. Each can be misled. Independent columns make
-clusters out of correlation, shared spreads make them out of outliers, and free spreads out of curvature. They are seldom
-misled alike, so the clusters kept are those on which two descriptions agree.
+clusters out of correlation, shared spreads make them out of outliers, and free spreads out of curvature. They are
+seldom misled alike, so the clusters kept are those on which two descriptions agree.
 """
 
 from collections.abc import Sequence

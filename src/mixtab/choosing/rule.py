@@ -159,7 +159,7 @@ class Judge:
         return k, basis, "misfit" if found.agreement < _SAME_GROUPS else ""
 
     def _has_two_groups(self) -> bool:
-        """Among labels, regressions can imitate any groups. Real ones stay sharp, and the same, with or without them."""
+        """Among labels, regressions can imitate any groups. Real ones stay sharp and the same beside them."""
         if 2 not in self._compared:
             return False
         two = self._describe(2)
