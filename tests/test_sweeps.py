@@ -49,7 +49,7 @@ def test_compare_is_arvizs(shop_sweep, criterion):
 def test_a_criterion_still_rising_is_not_settled(shop):
     found = sweep(shop[1], shop[0], range(1, 4), method="advi")
     assert (found.best_k, found.settled) == (3, False)
-    assert all(part in found.reason for part in ("still improving", "ICL prefers", "absorbing"))
+    assert "largest K tried" in found.reason
 
 
 def test_skew_that_makes_clusters_is_named():
@@ -58,7 +58,8 @@ def test_skew_that_makes_clusters_is_named():
         {"age": rng.normal(size=5000), "spend": rng.gamma(2, size=5000), "height": rng.normal(size=5000)}
     )
     found = sweep(dict.fromkeys(frame, "normal"), frame, range(1, 5), method="advi")
-    assert found.best_k > 1 and "'spend' (try gamma)" in found.reason and "age" not in found.reason
+    assert found.predictive_k > found.best_k == 1 and not found.settled
+    assert "'spend' (try gamma)" in found.reason and "age" not in found.reason
 
 
 def test_em_chooses_by_bic(shop):

@@ -20,6 +20,7 @@ from mixtab.fit import Fit
 from mixtab.inference.methods import continue_sampling, infer, with_maximum
 from mixtab.inference.options import Options, require_choice
 from mixtab.limits import available_cores
+from mixtab.mending.shape import families_instead_of_clusters
 from mixtab.mixture import CONCENTRATION, Mixture, warn_if_untrustworthy
 from mixtab.model.model import Model
 from mixtab.posterior.posterior import Posterior
@@ -115,7 +116,14 @@ def sweep(
         rows |= {each: one.row for each, one in fitted.items()}
         table = clusters.comparison_table(rows, posteriors, criterion)
         describe = partial(_describe, DependenceFinder(selected, data, cores), fitted)
-        judge = Judge(table, posteriors, criterion, describe, lambda each: run_checks(posteriors[each]))
+        judge = Judge(
+            table,
+            posteriors,
+            criterion,
+            describe,
+            lambda each: run_checks(posteriors[each]),
+            families_instead_of_clusters,
+        )
         verdict = judge.verdict(by_criterion=by_criterion, finds_dependence=bool(schema.related))
 
         complete = partial(_complete, settings, {each: one.mode for each, one in fitted.items()})

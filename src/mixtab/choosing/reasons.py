@@ -34,6 +34,8 @@ def _rule(verdict: Verdict, criterion: str) -> str:
         return found if k == 1 else f"{found}, and K={k} is the smallest K tried"
     if verdict.basis == "dependence":
         return f"K={k} describes the table best once columns may be related within clusters"
+    if verdict.basis == "shape":
+        return f"K={k} is enough to account for how the columns go together"
     if verdict.basis == "diminishing":
         return f"K={k} captures most of the structure, and a further cluster adds little to it"
     rule = f"K={k} has the lowest {name}"
@@ -75,9 +77,10 @@ def _doubt(
                 "Keep these clusters if they make sense to you." if finds_dependence else relate,
             ]
         case "shape":
+            mends = _listed(f"{column!r} (try {family})" for column, family in list(verdict.families.items())[:3])
             return [
-                "The number is not settled, because the last cluster may only make up for a column's shape.",
-                _mend(check(k - 1), ""),
+                f"The number is not settled, because some clusters only make up for the shape of {mends}.",
+                "Change the schema and sweep again.",
             ]
         case "outliers":
             return [

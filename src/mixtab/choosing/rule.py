@@ -5,11 +5,11 @@
 3. If that goes on rewarding more clusters, they are mending misfit, and K is where the gains fall off.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -22,13 +22,13 @@ from mixtab.posterior.posterior import Posterior
 
 _STANDARD_ERRORS = 2
 _FALLS_OFF = 0.25  # a step that gains less than this share of all the gain before it
-_BLURRED, _SHARP = 0.7, 0.8  # in relative entropy
+_BLURRED = 0.7  # in relative entropy
 _SAME_GROUPS = 0.6  # in adjusted Rand index
 _CLEARLY = 3.0  # log units
 _FEW_OUTLIERS = 0.1  # of the rows
 _SCATTERED = 0.5  # log units a column less dense than the other rows, or 1.6 times as wide
 
-type Basis = Literal["only", "criterion", "dependence", "diminishing", "one group"]
+type Basis = Literal["only", "criterion", "dependence", "diminishing", "one group", "shape"]
 type Doubt = Literal["", "largest", "smallest", "gap", "dependence", "shape", "outliers", "misfit", "continuum"]
 
 
@@ -51,6 +51,7 @@ class Verdict:
     predictive_k: int
     passed_over: tuple[int, ...]  # those with redundant clusters, or more parameters than the table can determine
     segments: int = 0  # for one group whose columns vary together: how many segments are useful
+    families: Mapping[str, str] = field(default_factory=dict)  # with which fewer clusters would do
 
 
 def predictive_k(table: pd.DataFrame, posteriors: Mapping[int, Posterior], criterion: str) -> int:
@@ -68,7 +69,7 @@ def _usable(table: pd.DataFrame, posteriors: Mapping[int, Posterior]) -> list[in
 
 
 class Judge:
-    """`describe` and `check` are called only for the numbers of clusters that matter."""
+    """Asks `describe`, `check` and `reshape` only about the numbers of clusters that matter."""
 
     def __init__(
         self,
@@ -77,9 +78,11 @@ class Judge:
         criterion: str,
         describe: Callable[[int], Descriptions],
         check: Callable[[int], Checks],
+        reshape: Callable[[Posterior, Posterior, Iterable[str]], Mapping[str, str]],
     ) -> None:
         self._table, self._posteriors, self._criterion = table, posteriors, criterion
         self._describe, self.check = cache(describe), cache(check)
+        self._reshape = reshape
         self._usable = _usable(table, posteriors)
         self._fewest = max(len(next(iter(posteriors.values())).model.encoding.known_clusters), 1)
 
@@ -91,16 +94,24 @@ class Judge:
             return Verdict(predictive, "only", "", predictive, passed_over)
         # A model that found its own dependence passes the checks too easily to be trusted for that.
         as_declared = not (finds_dependence and self._describe(predictive).dependent.structure)
-        basis: Basis
-        if (fits := as_declared and self._passes(predictive)) or by_criterion:
-            k, basis, doubt = predictive, "criterion", self._other_explanation(predictive, fits)
-        else:
+        fits = as_declared and self._passes(predictive)
+        k, basis, doubt = predictive, cast(Basis, "criterion"), cast(Doubt, "")
+        if fits or by_criterion:
+            doubt = self._other_explanation(predictive) or ("" if fits else "misfit")
+        # With enough clusters any model passes, so the end of the range proves nothing if something else explains it.
+        if not by_criterion and (not fits or (doubt and predictive == max(self._posteriors))):
             k, basis, doubt = self._against_dependence()
-            if k == 1 and self._describe(1).dependent.structure:
-                doubt, segments = "continuum", max(self._falls_off("independent"), 2)
-        at_the_edge = self._at_the_edge(k)
-        doubt = at_the_edge if at_the_edge in ("gap", "largest") and basis != "one group" else doubt or at_the_edge
-        return Verdict(k, basis, doubt, predictive, passed_over, segments)
+        fewer, families = self._other_families(k)
+        if families:
+            doubt = "shape"
+            if not by_criterion and (basis != "criterion" or k == max(self._posteriors)):
+                k, basis = fewer, "shape"
+        elif basis == "one group" and k == 1 and self._describe(1).dependent.structure:
+            doubt, segments = "continuum", max(self._falls_off("independent"), 2)
+        elif basis != "one group":
+            edge = self._at_the_edge(k)
+            doubt = edge if edge == "gap" else doubt or edge
+        return Verdict(k, basis, doubt, predictive, passed_over, segments, families)
 
     def _passes(self, k: int) -> bool:
         return self.check(k).flagged_columns.empty and self.check(k).flagged_pairs.empty
@@ -112,19 +123,18 @@ class Judge:
             return "gap"
         return "smallest" if self._fewest < k == min(self._posteriors) and self._loses_to_fewer(k) else ""
 
-    def _other_explanation(self, k: int, fits: bool) -> Doubt:
-        """Whether the last cluster may only stand in for something else."""
-        if k > self._fewest:
-            if _holds_outliers(self._posteriors[k]):
-                return "outliers"
-            if k - 1 in self._posteriors and self._table.loc[k, "entropy"] < _SHARP:
-                # Missing clusters show as dependence between columns. With none left, more only mend columns' shapes.
-                fewer = self.check(k - 1)
-                if fewer.flagged_pairs.empty and not fewer.flagged_columns.empty:
-                    return "shape"
-            if self._loses_to_fewer(k):
-                return "dependence"
-        return "" if fits else "misfit"
+    def _other_explanation(self, k: int) -> Doubt:
+        """Whether the last cluster may only stand in for outliers, or for dependence."""
+        if k == self._fewest:
+            return ""
+        return "outliers" if _holds_outliers(self._posteriors[k]) else "dependence" if self._loses_to_fewer(k) else ""
+
+    def _other_families(self, k: int) -> tuple[int, Mapping[str, str]]:
+        """Missing clusters show as dependence between columns. With none left, more may only mend columns' shapes."""
+        fewer = next((other for other in self._usable if other < k and self.check(other).flagged_pairs.empty), None)
+        if fewer is None or (flagged := self.check(fewer).flagged_columns).empty:
+            return k, {}
+        return fewer, self._reshape(self._posteriors[fewer], self._posteriors[k], flagged["column"])
 
     def _loses_to_fewer(self, k: int) -> bool:
         fewer = self._describe(k - 1).dependent
