@@ -30,6 +30,7 @@ class Design(NamedTuple):
     draw: Callable  # (rng, parameters, clusters) -> the table; it adds its own parameters
     quantities: Callable  # (parameters by draw and cluster, table) -> those that are free of the clusters' labels
     of_one_cluster: tuple[str, ...]  # parameters that mean something only once the clusters are relabelled
+    draws: int = 1000  # a chain
 
 
 def draw_independent(rng, p, z):
@@ -119,7 +120,7 @@ WITH_PARENTS = WITHOUT_PARENTS | {
 }
 DESIGNS = {
     "independent": Design(WITHOUT_PARENTS, draw_independent, of_independent, ("share", "size_mu", "count_mu")),
-    "dependent": Design(WITH_PARENTS, draw_dependent, of_dependent, ("share", "weight_mu", "count_mu")),
+    "dependent": Design(WITH_PARENTS, draw_dependent, of_dependent, ("share", "weight_mu", "count_mu"), 300),
 }
 
 
@@ -142,7 +143,7 @@ def one_table(name, seed):
         "kind_p": rng.dirichlet(np.ones(3), k),
     }
     frame = design.draw(rng, truth, rng.choice(k, int(rng.integers(60, 200)), p=truth["share"]))
-    posterior = quiet_fit(design.schema, frame, k, seed, cores=1).posterior
+    posterior = quiet_fit(design.schema, frame, k, seed, draws=design.draws, cores=1).posterior
     values, order = {key: array[::4] for key, array in posterior.values.items()}, relabelled(truth, posterior)
     drawn = design.quantities(values, frame)
     true = design.quantities({key: array[None] for key, array in truth.items()}, frame)
