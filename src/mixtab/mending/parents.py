@@ -66,7 +66,7 @@ def useful_links(trial: Trial, pairs: Sequence[Pair], margin: float) -> dict[Pai
 
 def _in_order_of_promise(trial: Trial, pairs: Sequence[Pair]) -> Iterator[tuple[Pair, list[Link]]]:
     """Each pair with its possible directions. Those that a chain of others may explain wait for the next round."""
-    structure, _ = find_structure(Terms.of(trial.model, trial.table), trial.membership)
+    structure = find_structure(Terms.of(trial.model, trial.table), trial.membership)
     proposed = [Link(child, parent) for child, parents in structure.items() for parent in parents]
     flagged = {frozenset(pair): pair for pair in pairs}
     first = {flagged[ends]: [link] for link in proposed if (ends := frozenset(link[:2])) in flagged}
