@@ -14,8 +14,8 @@ import numba as nb
 from llvmlite import binding, ir
 from numba.extending import intrinsic, models, register_model
 
-LANES = 4  # along clusters, and along the tape
-WIDE = 8 if binding.get_host_cpu_features().get("avx512f") else 4  # along rows
+LANES = 4  # along a few clusters
+WIDE = 8 if binding.get_host_cpu_features().get("avx512f") else 4  # along rows, along the tape, and along more clusters
 SEVERAL = 2 * WIDE  # for functions whose steps would wait for each other in one vector
 BLOCK = 8 * WIDE  # as many rows as the processor's registers can sum at once
 TILE = 8  # the rows that are turned together between lying along clusters and lying along rows
@@ -247,21 +247,21 @@ def add_to(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 def _picked(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """Pointers to array[slots[index]] and the three after it, from arguments that begin with those."""
+    """Pointers to array[slots[index]] and those after it, from arguments that begin with those."""
     array, slots = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1))
-    places = (builder.load(builder.gep(slots, [builder.add(arguments[2], _WORD(i))])) for i in range(LANES))
+    places = (builder.load(builder.gep(slots, [builder.add(arguments[2], _WORD(i))])) for i in range(WIDE))
     return [builder.gep(array, [builder.zext(place, _WORD)]) for place in places]
 
 
 @intrinsic
 def gather(_: Any, array: Any, slots: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, *call: Any) -> Any:
-        vector = _doubles(LANES)(ir.Undefined)
+        vector = _doubles(WIDE)(ir.Undefined)
         for lane, pointer in enumerate(_picked(context, builder, *call)):
             vector = builder.insert_element(vector, builder.load(pointer), _INDEX(lane))
         return vector
 
-    return _LanesType(LANES)(array, slots, nb.intp), emit
+    return _LanesType(WIDE)(array, slots, nb.intp), emit
 
 
 @intrinsic

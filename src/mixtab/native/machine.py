@@ -1,4 +1,4 @@
-"""Runs a tape, four slots at a time: forwards for its values and backwards for their gradient."""
+"""Runs a tape, a vector of slots at a time: forwards for its values and backwards for their gradient."""
 
 import ctypes
 import math
@@ -13,13 +13,13 @@ from scipy.special import cython_special
 
 from mixtab.native import functions
 from mixtab.native.lanes import (
-    LANES,
+    WIDE,
     add,
     at,
-    broadcast,
+    broadcast_wide,
     gather,
     lanewise,
-    load,
+    load_wide,
     scale,
     scatter_add,
     store,
@@ -29,11 +29,11 @@ from mixtab.native.lanes import (
 )
 from mixtab.native.routines import Floats, Ints, Ints2, Routine, Slots, helper, run, unpack
 
-# After MULTIPLY only the left operand has a gradient, comparisons have none, and from POWER on slots go one at a time.
+# After MAXIMUM only the left operand has a gradient, comparisons have none, and from POWER on slots go one at a time.
 (
-    CONSTANT, INPUT, ADD, SUBTRACT, MULTIPLY, RECIPROCAL, WHEN, EXP, LOG, LOG1P, SOFTPLUS, SIGMOID, LOG_GAMMA,
-    EXPM1, SQUARE_ROOT, ABSOLUTE, LESS, EQUAL, POWER, ERF, ERFC, ERFCX, I0E, SIN, COS, ARCTAN, EXTERNAL,
-) = range(27)  # fmt: skip
+    CONSTANT, INPUT, ADD, SUBTRACT, MULTIPLY, MAXIMUM, RECIPROCAL, WHEN, EXP, LOG, LOG1P, SOFTPLUS, SIGMOID,
+    LOG_GAMMA, EXPM1, SQUARE_ROOT, ABSOLUTE, LESS, EQUAL, POWER, ERF, ERFC, ERFCX, I0E, SIN, COS, ARCTAN, EXTERNAL,
+) = range(28)  # fmt: skip
 
 COMPARISONS = (LESS, EQUAL)
 
@@ -65,6 +65,7 @@ _softplus, _sigmoid = lanewise(functions.softplus, 2), lanewise(functions.sigmoi
 _log_gamma, _expm1 = lanewise(functions.log_gamma, 2), lanewise(functions.expm1, 2)
 _square_root = lanewise(functions.square_root, 2)
 _absolute = lanewise(lambda x: (where(x < 0, 0 - x, x), where(x < 0, -1, 1)), 2)
+_maximum = lanewise(lambda x, y: (where(x < y, y, x), where(x < y, 0, 1)), 2)
 _less = lanewise(lambda x, y: (where(x < y, 1, 0), 0), 2)
 _equal = lanewise(lambda x, y: (where(x.equals(y), 1, 0), 0), 2)
 _reciprocal = lanewise(lambda x: (1 / x, -1 * (1 / x) * (1 / x)), 2)
@@ -89,10 +90,10 @@ class Machine(NamedTuple):
 
 @helper
 def _fetch(array: Floats, slots: Slots, pattern: int, first: int, start: int, i: int) -> Any:
-    """The operand for four slots from `i`, in a run whose slot `start` has its operand at `first`."""
+    """The operand for a vector of slots from `i`, in a run whose slot `start` has its operand at `first`."""
     if pattern == ADJACENT:
-        return load(array, first + i - start)
-    return broadcast(at(array, first)) if pattern == SAME else gather(array, slots, i)
+        return load_wide(array, first + i - start)
+    return broadcast_wide(at(array, first)) if pattern == SAME else gather(array, slots, i)
 
 
 @helper
@@ -113,6 +114,8 @@ def vector_function(operation: int, x: Any, y: Any) -> Any:
         return _reciprocal(x)
     if operation == WHEN:
         return _when(x, y)
+    if operation == MAXIMUM:
+        return _maximum(x, y)
     if operation == SQUARE_ROOT:
         return _square_root(x)
     if operation == EXPM1:
@@ -159,7 +162,7 @@ def forward(address: int) -> float:
                 values[i], slopes[i] = scalar_function(operation, values[left[i]], values[right[i]])
             continue
         a, b = at(left, start), at(right, start)
-        for i in range(start, end, LANES):
+        for i in range(start, end, WIDE):
             x, y = _fetch(values, left, left_pattern, a, start, i), _fetch(values, right, right_pattern, b, start, i)
             if operation == MULTIPLY:
                 value = scale(x, y)
@@ -184,22 +187,23 @@ def backward(address: int) -> float:
             for i in range(starts[r], starts[r + 1]):
                 run(externals[i])
             continue
-        for side in range(2 if operation <= MULTIPLY else 0 if LESS <= operation <= EQUAL else 1):
+        for side in range(2 if operation <= MAXIMUM else 0 if LESS <= operation <= EQUAL else 1):
             pattern, is_constant, other_pattern = runs[r, 3 + 2 * side], runs[r, 4 + 2 * side], runs[r, 5 - 2 * side]
             if is_constant:
                 continue
             slots, others = (right, left) if side else (left, right)
-            first, other, summed = at(slots, start), at(others, start), broadcast(0.0)
+            first, other, summed = at(slots, start), at(others, start), broadcast_wide(0.0)
             sign = -1.0 if side and operation == SUBTRACT else 1.0
-            for i in range(start, end, LANES):
+            for i in range(start, end, WIDE):
                 if operation < MULTIPLY:
-                    carried = scale(sign, load(adjoints, i))
+                    carried = scale(sign, load_wide(adjoints, i))
                 elif operation == MULTIPLY:
-                    carried = carry(load(adjoints, i), _fetch(values, others, other_pattern, other, start, i))
+                    carried = carry(load_wide(adjoints, i), _fetch(values, others, other_pattern, other, start, i))
                 else:
-                    carried = carry(load(adjoints, i), load(slopes, i))
+                    slope = load_wide(slopes, i)
+                    carried = carry(load_wide(adjoints, i), subtract(1.0, slope) if side else slope)
                 if pattern == ADJACENT:
-                    store(adjoints, first + i - start, add(load(adjoints, first + i - start), carried))
+                    store(adjoints, first + i - start, add(load_wide(adjoints, first + i - start), carried))
                 elif pattern == SAME:
                     summed = add(summed, carried)
                 else:

@@ -135,6 +135,12 @@ class RowAlgebra:
             if isinstance(condition, Column):
                 return self._distributed(op.WHEN, a, condition)
             return {self._step(op.WHEN, a, condition): ONE}
+        if operation == op.MAXIMUM:
+            a, b = {self._operand(a): ONE}, {self._operand(b): ONE}
+            is_less = self._apply(op.LESS, a, b)
+            return self._added(
+                self._apply(op.WHEN, b, is_less), self._apply(op.WHEN, a, self._apply(op.EQUAL, is_less, {}))
+            )
         if operation in _BINARY:
             return {self._step(operation, a, self._operand(b)): ONE}
         term, coefficient = _only_term(a)

@@ -5,11 +5,11 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from mixtab.native.lanes import LANES
+from mixtab.native.lanes import WIDE
 from mixtab.native.machine import ADJACENT, EXTERNAL, INPUT, SCATTERED, Machine, backward, forward
 from mixtab.native.routines import Call
 
-_WORTH_A_RUN = 4  # vectors; a shorter regular stretch is cheaper as part of a scattered one
+_WORTH_A_RUN = 16 // WIDE  # vectors; a shorter regular stretch is cheaper as part of a scattered one
 
 
 class External(Protocol):
@@ -93,7 +93,7 @@ def schedule(
     # Each stage fills its last vector with copies of its last slot, which nothing reads.
     ends = np.flatnonzero(np.diff(np.maximum(stage[order], 1), append=-1))
     copies = np.ones(len(order), np.int64)
-    copies[ends] += -np.diff(ends, prepend=-1) % LANES
+    copies[ends] += -np.diff(ends, prepend=-1) % WIDE
     position = np.zeros(len(operation), np.uint32)
     position[order] = np.cumsum(copies) - copies
     order = order.repeat(copies)
@@ -101,7 +101,7 @@ def schedule(
     left, right = position[operands[0, order]], position[operands[1, order]]
     leaves = order[depth[order] == 0]
     is_constant = (depth[order] == 0) & (operation[order] != INPUT)
-    runs = _runs(stage[order[::LANES]], len(leaves) // LANES, left, right, is_constant)
+    runs = _runs(stage[order[::WIDE]], len(leaves) // WIDE, left, right, is_constant)
     runs[:, 0] = operation[order[runs[:, 1]]]
     by_run = {
         int(run): [external.moved(position) for external in kept[depth[order[runs[run, 1]]]]]
@@ -115,15 +115,15 @@ def _runs(stage: np.ndarray, n_leaves: int, left: np.ndarray, right: np.ndarray,
     (left_pattern, left_cuts), (right_pattern, right_cuts) = _patterns(left), _patterns(right)
     starts = np.flatnonzero((np.diff(stage, prepend=-1) != 0) | left_cuts | right_cuts)
     starts = starts[starts >= n_leaves]
-    fields = [stage[starts], starts * LANES, np.append(starts, len(stage))[1:] * LANES]
+    fields = [stage[starts], starts * WIDE, np.append(starts, len(stage))[1:] * WIDE]
     for slots, pattern in ((left, left_pattern), (right, right_pattern)):
-        fields += [pattern[starts], np.logical_and.reduceat(is_constant[slots], starts * LANES)]
+        fields += [pattern[starts], np.logical_and.reduceat(is_constant[slots], starts * WIDE)]
     return np.stack(fields, axis=1, dtype=np.int64)
 
 
 def _patterns(slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each vector of an operand, its pattern and whether it breaks with the vector before."""
-    steps = np.diff(slots.astype(np.int64), prepend=-2).reshape(-1, LANES).T
+    steps = np.diff(slots.astype(np.int64), prepend=-2).reshape(-1, WIDE).T
     step = steps[1]
     pattern = np.where((steps[2:] == step).all(0) & (step >= 0) & (step <= ADJACENT), step, SCATTERED)
     cuts = (np.diff(pattern, prepend=-1) != 0) | (steps[0] != step)

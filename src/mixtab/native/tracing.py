@@ -22,7 +22,7 @@ _DIRECT = {
     "Softplus": op.SOFTPLUS, "Sigmoid": op.SIGMOID, "GammaLn": op.LOG_GAMMA, "Erf": op.ERF, "Erfc": op.ERFC,
     "Erfcx": op.ERFCX, "I0e": op.I0E, "Sin": op.SIN, "Cos": op.COS, "ArcTan": op.ARCTAN, "Abs": op.ABSOLUTE,
     "LT": op.LESS, "EQ": op.EQUAL, "Add": op.ADD, "Mul": op.MULTIPLY, "AND": op.MULTIPLY, "Pow": op.POWER,
-    "Sqrt": op.SQUARE_ROOT,
+    "Sqrt": op.SQUARE_ROOT, "Maximum": op.MAXIMUM,
 }  # fmt: skip
 
 # The other scalar operations, in terms of those; `f(name, *arguments)` applies one.
@@ -41,7 +41,6 @@ _COMPOSED: dict[str, Callable[..., Value]] = {
     "IsNan": lambda f, x: f("NEQ", x, x),
     "IsInf": lambda f, x: f("EQ", f("Abs", x), np.inf),
     "Sign": lambda f, x: f("Sub", f("GT", x, 0.0), f("LT", x, 0.0)),
-    "Maximum": lambda f, x, y: f("Switch", f("LT", x, y), y, x),
     "Minimum": lambda f, x, y: f("Switch", f("LT", x, y), x, y),
     "Clip": lambda f, x, low, high: f("Minimum", f("Maximum", x, low), high),
     "Log1mexp": lambda f, x: f("Log", f("Neg", f("Expm1", x))),
@@ -227,7 +226,7 @@ class Interpreter:
             return _COMPOSED[name](self._scalar, *inputs)
         if name not in _DIRECT:
             raise Untraceable(name)
-        if len(inputs) == 1 and name not in ("Add", "Mul"):
+        if len(inputs) == 1 and name not in ("Add", "Mul", "Maximum"):
             return self.tape.apply(_DIRECT[name], inputs[0])
         return reduce(lambda x, y: self.tape.apply(_DIRECT[name], x, y), inputs)
 
