@@ -9,7 +9,7 @@ import pandas as pd
 
 from mixtab import storage
 from mixtab.analysis.calls import Analyses
-from mixtab.data.frames import as_frame
+from mixtab.data.frames import as_frame, as_names
 from mixtab.data.sources import Unknown
 from mixtab.display.blocks import as_html, as_text
 from mixtab.errors import DataError
@@ -143,6 +143,30 @@ class Fit(FitResult, Analyses, Reporting):
             storage.save(path, self.idata, [self])
         else:
             storage.save_without_rows(path, self)
+
+    def to_sql(
+        self, table: str, dialect: str = "postgres", *, keep: Iterable[str] = (), unknown: Unknown = "error"
+    ) -> str:
+        """One SELECT that gives each row's `cluster` and each `probability_<cluster>`, at the posterior mean.
+
+        Parameters
+        ----------
+        table : str
+            A table or view with the fitted columns, such as "shop.customers".
+        dialect : str
+            One of SQLGlot's. "postgres", "sqlite" and "duckdb" are tested.
+        keep : list of str
+            Columns to put before the results, such as an ID.
+        unknown : {"error", "missing"}
+            Whether a row with a level that the fit never saw gets NULL results, or is scored without that cell.
+
+        Examples
+        --------
+        >>> connection.execute(fit.to_sql("customers", dialect="sqlite", keep=["id"]))  # doctest: +SKIP
+        """
+        from mixtab.sql import to_sql
+
+        return to_sql(self.posterior, self.clusters.tolist(), table, dialect, as_names(keep), unknown)
 
     # Figures. Matplotlib loads when the first is drawn.
 

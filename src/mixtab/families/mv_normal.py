@@ -98,6 +98,8 @@ class MvNormal(Block, ExponentialFamily):
         # Integrating one cell out of a normal is one step of Gaussian elimination on its precision.
         cells = pt.argsort(~pt.isnan(value[:, 0]), axis=-1, kind="stable")[:, :most_missing]
         missing = pt.arange(most_missing) < pt.isnan(value).sum(-1, keepdims=True)
+        if most_missing == len(self.columns):  # every cell gets its step, so none needs sorting
+            cells, missing = np.arange(most_missing)[None], pt.isnan(value)
         missing, precision = missing.astype("float64"), self._precision(sigma / unit, partial_corr)[0]
         deviation = (zero_where_missing(value - centre) - (mu - centre)) / unit
         pull = missing * (precision[:, cells].swapaxes(0, 1) * deviation[..., None, :]).sum(-1)

@@ -1,6 +1,6 @@
 """A mixture of K clusters as an immutable value: its parts and their resolved priors, and no rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -95,10 +95,17 @@ class Model:
             where, clusters = ~scores.xp.isnan(rows.labels) & rows.starts_unit, np.arange(float(self.k))
             scores.add(_rule_out_others, where, {"label": rows.labels}, {"clusters": clusters})
 
-    def add_columns(self, scores: Scores, rows: Rows, values: Arrays, summed: Arrays | None = None) -> None:
+    def add_columns(
+        self,
+        scores: Scores,
+        rows: Rows,
+        values: Arrays,
+        summed: Arrays | None = None,
+        integrator: Callable[..., MissingParents] = MissingParents,
+    ) -> None:
         """`summed` marks, by parent, the rows in which the back end has summed it out and scored its children."""
         cells = self.cells(rows.values) | dict(rows.inputs) if self.has_dependence else {}
-        missing_parents = MissingParents(scores, self.columns, cells, summed or {})
+        missing_parents = integrator(scores, self.columns, cells, summed or {})
         for part in self.parents_first:
             parameters = self.arguments_of(part, scores, values)
             part.add_scores(scores, rows.values[part.name], cells, parameters)

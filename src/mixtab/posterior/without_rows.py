@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mixtab.data.dataset import Dataset
+from mixtab.data.table import is_missing
 from mixtab.errors import DataError
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.quantities import Quantity, with_shares
@@ -35,6 +36,7 @@ class NoRows(Dataset):
 class PosteriorWithoutRows(Posterior):
     mean_shares: np.ndarray | None  # by draw, where they are an average over the rows and not a parameter
     intervals_need_rows: bool  # under EM or a survey's design
+    incomplete: tuple[str, ...]
 
     @cached_property
     def uncertainty(self) -> Uncertainty | None:
@@ -44,3 +46,10 @@ class PosteriorWithoutRows(Posterior):
     def quantities(self) -> list[Quantity]:
         shares = self.values["share"] if self.mean_shares is None else self.mean_shares
         return with_shares(self.model, shares, self.values)
+
+
+def incomplete_columns(posterior: Posterior) -> tuple[str, ...]:
+    """Those that some fitted row lacked."""
+    if isinstance(posterior, PosteriorWithoutRows):
+        return posterior.incomplete
+    return tuple(name for name, values in posterior.data.distinct.values.items() if is_missing(values).any())

@@ -17,7 +17,7 @@ from mixtab.posterior.draws import Draws
 from mixtab.posterior.extended import ExtendedPosterior
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.traces import added_variables, read_points, read_statistics
-from mixtab.posterior.without_rows import NoRows, PosteriorWithoutRows
+from mixtab.posterior.without_rows import NoRows, PosteriorWithoutRows, incomplete_columns
 from mixtab.results.fit import FitResult
 from mixtab.schema import Schema
 from mixtab.storage import container
@@ -69,6 +69,7 @@ def save_without_rows(path: PathLike, fit: FitResult) -> None:
         "points": CompactDraws.of(posterior.draws.points),
         "shares": None if "share" in posterior.values else CompactDraws.of(posterior.quantities[0].values),
         "intervals_need_rows": intervals_need_rows,
+        "incomplete": incomplete_columns(posterior),
     }
     _write(path, xr.DataTree(), [fit], [record], None)
 
@@ -129,6 +130,7 @@ def _fit_without_rows(record: dict[str, Any]) -> SavedFit:
         available_cores(),
         mean_shares=shares,
         intervals_need_rows=record["intervals_need_rows"],
+        incomplete=record["incomplete"],
     )
     return SavedFit(posterior, record["schema"], pd.DataFrame(), record["names"], record["hues"])
 
