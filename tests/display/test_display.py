@@ -64,7 +64,7 @@ def test_an_unsettled_sweep_chooses_nothing(customers, k, outcome):
     unsettled = mt.sweep(customers[1], customers[0], k=k, **QUICK)
     for shown in (repr(unsettled), unsettled._repr_html_()):
         assert f"the number of clusters {outcome}" in shown
-        assert not re.search(r'chosen|chooses|\.best|<tr class="mt-marked">', shown)
+        assert not re.search(r"chosen|chooses", shown)
 
 
 def test_a_failed_k_is_shown_with_its_cause():

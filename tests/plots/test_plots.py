@@ -21,7 +21,6 @@ from mixtab.plots.fonts import font_families
 from mixtab.plots.histograms import histogram
 from mixtab.plots.rows import sample_rows
 from mixtab.plots.text import number, shorten_all, width_of
-from mixtab.sweeps import Sweep
 
 pytestmark = pytest.mark.filterwarnings("ignore::mixtab.errors.ConvergenceWarning")
 
@@ -215,7 +214,7 @@ def test_criteria_show_the_table_and_no_unsettled_choice(sweep):
     np.testing.assert_allclose(tagged(figure, "loo")[0].get_ydata(), table["elpd_loo"] - table["elpd_loo"].max())
     errors = [np.ptp(bar[:, 1]) / 2 for bar in tagged(figure, "waic errors")[0].get_segments()]
     np.testing.assert_allclose(errors, 2 * table["dse"])
-    assert not sweep.settled and not tagged(figure, "chosen")
+    assert not sweep.settled and "Suggested" in words(figure)
     for each in (figure, sweep.plot_flow()):
         assert "not settled" in words(each) and "chose" not in words(each).lower()
         assert_within_page(each)
@@ -225,16 +224,16 @@ def test_criteria_under_em_with_a_failed_k(blocks):
     figure, bic = blocks.plot(), blocks.table["bic"]
     np.testing.assert_allclose(tagged(figure, "bic")[0].get_ydata(), bic - bic.min())
     assert "BIC chooses K=4" in words(figure) and "WAIC" not in words(figure)
-    assert tagged(figure, "chosen")[0].get_center()[0] == pytest.approx(4)
+    assert tagged(figure, "best")[0].get_center()[0] == pytest.approx(4)
     for each in (figure, blocks.plot_flow()):
         assert "K=6 failed" in words(each)
         assert_within_page(each)
 
 
 def test_a_sweep_of_one_k_claims_no_choice(sweep):
-    single = Sweep({2: sweep[2]}, sweep.table.loc[[2]], "waic", {})
+    single = mt.sweep(SCHEMA, CUSTOMERS, k=2, method="advi", draws=50, **QUICK)
     for figure in (single.plot(), single.plot_flow()):
-        assert "nothing was compared" in words(figure)
+        assert "was not compared" in words(figure)
         assert_within_page(figure)
 
 

@@ -46,7 +46,9 @@ def fit(arguments: Namespace) -> None:
     } | roles
     ks = arguments.k or _usual_ks(table, arguments.labels)
     sweep = mt.sweep(schema, table, ks, covariates=covariates, progress=sys.stderr.isatty(), **options)
-    names = folder.write_results(arguments.out, sweep, arguments.schema, title=arguments.title, outcomes=outcomes)
+    settings = {name: options[name] for name in ("method", "seed", "draws", "starts")}
+    text = schema_file.text_for(schema, sweep.best, k=",".join(map(str, ks)), **settings)
+    names = folder.write_results(arguments.out, sweep, text, arguments.schema, title=arguments.title, outcomes=outcomes)
     _print_results(sweep, arguments.out, names)
 
 
@@ -62,7 +64,11 @@ def report(arguments: Namespace) -> None:
             raise mt.SchemaError("A saved fit holds no outcomes. Name the file that has them with --table.")
         table = _read_new_rows(arguments.table, folder.best_of(result), arguments.outcomes)
         read_outcomes(table, outcomes := _column_names(arguments.outcomes, table))
-    names = folder.write_results(arguments.out, result, None, title=arguments.title, outcomes=outcomes, df=table)
+    fit, text = folder.best_of(result), None
+    if not folder.is_same_file(arguments.out / folder.FIT, arguments.fit):
+        draws = None if fit.method == "em" else fit.posterior.draws.points.shape[1]
+        text = schema_file.text_for(fit.schema, fit, k=fit.k, method=fit.method, seed=fit.seed, draws=draws)
+    names = folder.write_results(arguments.out, result, text, None, title=arguments.title, outcomes=outcomes, df=table)
     _print_results(result, arguments.out, names)
 
 

@@ -24,8 +24,13 @@ def require_room_for_results(folder: Path, inputs: Iterable[Path | None]) -> Non
         require_writable(folder / name, inputs)
 
 
-def write_results(folder: Path, result: "mt.Fit | mt.Sweep", schema: Path | None, **contents: Any) -> list[str]:
-    """The names of the files written. `schema` is the file that was fitted, and `contents` are the report's options."""
+def write_results(
+    folder: Path, result: "mt.Fit | mt.Sweep", schema_text: str | None, schema: Path | None, **contents: Any
+) -> list[str]:
+    """The names of the files written. `schema` is the file that was fitted, and `contents` are the report's options.
+
+    Without a `schema_text`, the folder's own schema is still that of these results.
+    """
     fit, failures = best_of(result), dict[str, Exception]()
 
     def dispensable(write: Callable[..., None]) -> Callable[[Path], None]:
@@ -39,17 +44,17 @@ def write_results(folder: Path, result: "mt.Fit | mt.Sweep", schema: Path | None
 
         return attempt
 
-    schema_path, outdated = schema_file.place_in(folder, lambda path: _is_same_file(path, schema))
+    schema_path, outdated = schema_file.place_in(folder, lambda path: is_same_file(path, schema))
     writers: dict[Path, Callable[[Path], object]] = {
         folder / FIT: result.save,
         folder / _MODEL: lambda path: fit.save(path, data=False),
         folder / _CLUSTERS: text_writer(clusters_csv(fit.predict_proba())),
-        schema_path: text_writer(schema_file.text_for(fit)),
+        **({schema_path: text_writer(schema_text)} if schema_text else {}),
         folder / _WORKBOOK: dispensable(result.to_excel),
         folder / REPORT: dispensable(result.report),
     }
-    replace_together(writers, outdated)
-    if schema_path.name != schema_file.NAME and not _is_same_file(theirs := folder / schema_file.NAME, schema):
+    replace_together(writers, outdated if schema_text else ())
+    if schema_text and schema_path != (theirs := folder / schema_file.NAME) and not is_same_file(theirs, schema):
         warnings.warn(
             f"{theirs} has been edited, so it stays as it is; to fit it, pass --schema {theirs}. The schema of these "
             f"results is in {schema_path.name}.",
@@ -67,7 +72,7 @@ def best_of(result: "mt.Fit | mt.Sweep") -> "mt.Fit":
 
 def require_writable(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     """Refuse a path that would fail only after the work is done, or that would cost the user an input."""
-    if any(_is_same_file(path, source) for source in inputs):
+    if any(is_same_file(path, source) for source in inputs):
         raise OSError(f"Writing {path} would overwrite an input. Choose another --out.")
     if path.exists() and not path.is_file():
         raise OSError(f"Cannot write {path}: it is {'a folder' if path.is_dir() else 'not an ordinary file'}.")
@@ -78,7 +83,7 @@ def require_writable(path: Path, inputs: Iterable[Path | None] = ()) -> None:
         raise OSError(f"Cannot write in {folder}: {error.strerror}. Choose another --out.") from None
 
 
-def _is_same_file(first: Path, second: Path | None) -> bool:
+def is_same_file(first: Path, second: Path | None) -> bool:
     # Resolved first, as the writer does: "new/../a.csv" is "a.csv" even though "new" does not exist.
     return second is not None and second.exists() and first.resolve().exists() and first.resolve().samefile(second)
 

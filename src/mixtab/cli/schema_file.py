@@ -1,9 +1,11 @@
 """schema.toml, which mixtab writes and users edit. A checksum in its last line tells the two apart."""
 
+import json
+import re
 import shlex
 import zlib
 from collections.abc import Callable
-from itertools import count
+from itertools import count, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,17 +19,27 @@ NAME = "schema.toml"
 _SEAL = "# Once edited, this file is never replaced. Checksum: "
 
 
-def text_for(fit: "mt.Fit") -> str:
-    """The schema as fitted, under the options that give the same fit again."""
-    options = ["--k", fit.k, "--method", fit.method, "--seed", fit.seed]
-    options += ["--draws", fit.posterior.draws.points.shape[1]] * (fit.method != "em")
+def text_for(schema: "mt.Schema", fit: "mt.Fit", **settings: object) -> str:
+    """The schema that was fitted, under the options that give the results again, and over what the fit found."""
+    options = [part for name, value in settings.items() if value is not None for part in (f"--{name}", str(value))]
     for name, role in fit.roles.items():
         options += ["--covariates" if role == "covariate" else f"--{role}", name] * (role != "given")
         options += ["--weights-are", fit.posterior.data.weights_are] * (role == "weights")
-    command = printable(shlex.join(map(str, options)))
-    return _sealed(
-        f"# To fit this again: mixtab fit TABLE --out DIR --schema FILE {command}\n\n{fit.schema.to_toml()}\n"
-    )
+    lines = [f"# To fit this again: mixtab fit TABLE --out DIR --schema FILE {printable(shlex.join(options))}", ""]
+    lines.append(schema.to_toml())
+    if found := [name for name in schema if fit.schema.get(name, schema[name]) != schema[name]]:
+        plain = fit.schema.to_dict()["columns"]
+        lines.append(f"# As found at K={fit.k}. To keep these, put them under [columns] and set related = false.")
+        lines += [*(f"# {printable(_on_one_line(name, plain[name]))}" for name in found), ""]
+    return _sealed("\n".join([*lines, ""]))
+
+
+def _on_one_line(name: str, value: object) -> str:
+    """JSON's texts, numbers and lists are TOML's too."""
+    key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
+    if isinstance(value, dict):
+        return f"{key} = {{ {', '.join(starmap(_on_one_line, value.items()))} }}"
+    return f"{key} = {json.dumps(value, ensure_ascii=False)}"
 
 
 def place_in(folder: Path, is_input: Callable[[Path], bool]) -> tuple[Path, list[Path]]:

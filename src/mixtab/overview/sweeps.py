@@ -4,32 +4,73 @@ from collections.abc import Iterator
 from typing import Any
 
 from mixtab.display.blocks import Block, Entry, Number, Paragraph, TextTable
-from mixtab.display.wording import figure, percent, short
+from mixtab.display.wording import figure, listed, percent, short
 from mixtab.overview.fits import fit_findings, headline
 from mixtab.results.sweep import SweepResult
 
 
 def sweep_blocks(sweep: SweepResult) -> Iterator[Block]:
     yield from sweep_findings(sweep)
-    fits = ".best" if sweep.settled else "sweep[k] for any K, .plot_flow()"
-    yield Paragraph(f'Next: {fits}, .plot(), .table, .report("report.html")', "hint")
+    calls = [".best", ".plot()", ".plot_flow()", *[".choose(k)"] * (len(sweep) > 1), ".table", '.report("report.html")']
+    yield Paragraph(f"Next: {', '.join(calls)}", "hint")
 
 
 def sweep_findings(sweep: SweepResult) -> Iterator[Block]:
     yield Paragraph(f"Sweep: {outcome(sweep)}", "title")
     yield Paragraph(sweep.reason, "good" if sweep.settled else "warning")
     yield comparison(sweep)
+    yield from (Paragraph(note, "hint") for note in footnotes(sweep))
     yield from (Paragraph(f"K={k} failed: {short(why, 300)}", "warning") for k, why in sweep.failures.items())
     yield Paragraph(f"K={sweep.best_k}, {standing(sweep)}: {headline(sweep.best)}", "title")
     yield from fit_findings(sweep.best)
 
 
 def outcome(sweep: SweepResult) -> str:
+    """In a clause that never presents an unsettled number as the truth."""
+    k = sweep.best_k
     if sweep.chosen_k:
-        return f"the analyst chose K={sweep.chosen_k}"
-    if sweep.settled and len(sweep) > 1:
-        return f"{sweep.criterion.upper()} chooses K={sweep.best_k}"
-    return f"the number of clusters {'is not settled' if len(sweep) > 1 else 'was not compared'}"
+        return f"the analyst chose K={k}" + f"; mixtab suggests K={sweep.choice.k}" * (k != sweep.choice.k)
+    if len(sweep) == 1:
+        return f"the number of clusters was not compared, as only K={k} was fitted"
+    if sweep.choice.continuum:
+        return "the rows form a continuum" + f"; K={k} cuts it into segments" * (k > 1)
+    if not sweep.settled:
+        return f"the number of clusters is not settled; K={k} is suggested"
+    return f"{sweep.criterion.upper() if k == sweep.predictive_k else 'mixtab'} chooses K={k}"
+
+
+def footnotes(sweep: SweepResult) -> list[str]:
+    """What a reader of the criterion must know."""
+    name, notes = sweep.criterion.upper(), []
+    if sweep.predictive_k != sweep.choice.k:
+        notes.append(f"{name} alone would take K={sweep.predictive_k}, but it also rewards clusters that mend misfit.")
+    if sweep.criterion == "waic" and (ks := _where_not(sweep, "waic_reliable")):
+        notes.append(f"WAIC is unreliable at K={listed(ks, 9)}, as single rows sway the fit; compare LOO in the table.")
+    if ks := quick_fits(sweep):
+        notes.append(f"K={listed(ks, 9)} had a quick fit, by ADVI.")
+    return notes
+
+
+def quick_fits(sweep: SweepResult) -> list[int]:
+    """Those that were approximated while another was sampled."""
+    methods = {k: sweep[k].method for k in sweep}
+    return [k for k, method in methods.items() if method == "advi"] if "nuts" in methods.values() else []
+
+
+def faults(sweep: SweepResult, k: int) -> list[str]:
+    """Why this fit is no candidate. A quick fit is not expected to converge."""
+    found = {
+        "empty or twin clusters": sweep.table.loc[k, "spare_clusters"] > 0,
+        "not identified": k in _where_not(sweep, "identified"),
+        "did not converge": k in _where_not(sweep, "converged") and k not in quick_fits(sweep),
+    }
+    return [fault for fault, applies in found.items() if applies]
+
+
+def _where_not(sweep: SweepResult, flag: str) -> list[int]:
+    """Files of the first release lack some flags."""
+    table = sweep.table
+    return [k for k in sweep if flag in table and not table.loc[k, flag]]
 
 
 def standing(sweep: SweepResult) -> str:
@@ -57,7 +98,7 @@ def comparison(sweep: SweepResult) -> TextTable:
         for row in table.itertuples()
     ]
     header = ["K", *scores.values(), "Entropy", "Smallest", "Note"]
-    marked = table.index.get_loc(sweep.best_k) if sweep.settled or sweep.chosen_k else None
+    marked = table.index.get_loc(sweep.best_k) if len(sweep) > 1 else None
     return TextTable(header, rows, range(len(header) - 1), marked)
 
 
@@ -69,7 +110,8 @@ def _remarks(sweep: SweepResult, row: Any) -> Iterator[str]:
         yield standing(sweep)
     elif row.Index == sweep.choice.k:
         yield "suggested by mixtab"
-    if row.spare_clusters:
-        yield "empty or twin clusters"
-    if not row.converged:
-        yield "did not converge"
+    if row.Index == sweep.predictive_k != sweep.choice.k:
+        yield f"{sweep.criterion.upper()} alone"
+    yield from faults(sweep, row.Index)
+    if row.Index in quick_fits(sweep):
+        yield "quick fit"

@@ -9,8 +9,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter
 
 from mixtab.choosing.clusters import PREDICTIVE, paired_differences
-from mixtab.plots.choice import chosen_k, failure_note, verdict
+from mixtab.overview.sweeps import faults, footnotes, standing
 from mixtab.plots.page import ACCENT, GREY, MUTED, Key, Page, dot, styled
+from mixtab.plots.text import failure_note, sweep_outcome
 from mixtab.results.sweep import SweepResult
 
 _STYLES = {
@@ -20,8 +21,10 @@ _STYLES = {
     "icl": ("#8f6bb3", "^"),
     "aic": ("#4f8f7b", "v"),
     "sabic": ("#4f8f7b", "v"),
+    "caic": ("#4f8f7b", "v"),
+    "awe": ("#4f8f7b", "v"),
 }
-_CHOSEN = "#e3f0dc"
+_CHOSEN, _SUGGESTED = "#e3f0dc", "#fcf1da"
 _HEIGHT = 3.3
 
 
@@ -35,30 +38,35 @@ class _Panel:
 @styled
 def plot_criteria(sweep: SweepResult) -> Page:
     table, panels = sweep.table, _panels(sweep)
-    doubtful = table.index[table["n_parameters"].notna() & (~table["converged"] | (table["spare_clusters"] > 0))]
+    doubtful = pd.Index([k for k in sweep if faults(sweep, k)])
+    band, differs = _CHOSEN if sweep.settled or sweep.chosen_k else _SUGGESTED, sweep.predictive_k != sweep.choice.k
     names = dict.fromkeys(name for panel in panels for name in panel.curves)
     key: Key = [
         *((dot(_STYLES[name][0], marker=_STYLES[name][1], linestyle="-"), name.upper()) for name in names),
-        *[(Patch(color=_CHOSEN), "Chosen")] * (chosen_k(sweep) is not None),
-        *[(dot(MUTED, markerfacecolor="white"), "Unconverged, or with spare clusters")] * (len(doubtful) > 0),
+        *[(Patch(color=band), standing(sweep).capitalize())] * (len(sweep) > 1),
+        *[(dot(MUTED, marker="", linestyle=":"), f"{sweep.criterion.upper()} alone")] * differs,
+        *[(dot(MUTED, markerfacecolor="white"), "Unconverged, unidentified or with redundant clusters")]
+        * (len(doubtful) > 0),
     ]
     width = max(11.4 / max(len(panels), 1.5), 0.24 * len(table) + 0.9)
     notes = [
-        f"{sweep.choice.rule}." if sweep.choice.settled else "",
-        "More clusters may only be absorbing misfit." * (not sweep.choice.settled and len(sweep) > 1),
+        sweep.reason * (len(sweep) > 1),
+        *footnotes(sweep),
         "Bars are two paired standard errors of the difference from the best." * ("waic" in names),
         "ICL is BIC with a penalty for clusters that overlap.",
         failure_note(sweep),
     ]
-    page = Page.headed(width * len(panels), _HEIGHT + 0.8, verdict(sweep), notes, key)
+    page = Page.headed(width * len(panels), _HEIGHT + 0.8, sweep_outcome(sweep), notes, key)
     for place, panel in enumerate(panels):
         axes = page.panel(place * width + 0.8, 0.25, width - 0.95, _HEIGHT)
         _draw_curves(axes, panel, doubtful)
         ks = next(iter(panel.curves.values())).index
         axes.set_xticks(ks, [f"{k}\nfailed" if k in sweep.failures else str(k) for k in ks])
         axes.set_xlim(ks[0] - 0.5, ks[-1] + 0.5)
-        if (chosen := chosen_k(sweep)) is not None:
-            axes.axvspan(chosen - 0.35, chosen + 0.35, color=_CHOSEN, linewidth=0, zorder=0, gid="chosen")
+        if len(sweep) > 1:
+            axes.axvspan(sweep.best_k - 0.35, sweep.best_k + 0.35, color=band, linewidth=0, zorder=0, gid="best")
+        if differs:
+            axes.axvline(sweep.predictive_k, color=MUTED, linestyle=":", linewidth=1.2, gid="predictive")
     return page
 
 

@@ -4,9 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from mixtab.plots.choice import chosen_k, failure_note, verdict
 from mixtab.plots.page import Page, bare, styled
-from mixtab.plots.text import share_of_rows, shorten_all
+from mixtab.plots.text import failure_note, share_of_rows, shorten_all, sweep_outcome
 from mixtab.results.lineage import crosstab
 from mixtab.results.sweep import SweepResult
 
@@ -29,7 +28,7 @@ def plot_flow(sweep: SweepResult) -> Page:
         [
             "Each bar is a cluster, with its name and share. Ribbons follow rows between their most probable clusters:",
             "a bar that carries on whole is a stable cluster, and one fed from many sides is a reshuffle.",
-            f"{verdict(sweep)}.",
+            f"{sweep_outcome(sweep)}.",
             failure_note(sweep),
         ],
     )
@@ -49,9 +48,10 @@ def plot_flow(sweep: SweepResult) -> Page:
         names = shorten_all(sweep[k].clusters, name_room, 8)
         for name, share, y in zip(names, sweep[k].shares, tops + sizes / 2, strict=True):
             axes.text(x + 0.8 * _BAR, y, f"{name}: {share_of_rows(share)}", va="center", size=8, bbox=box)
-    axes.set_xticks(range(len(ks)), [f"K={k}" + "\nchosen" * (k == chosen_k(sweep)) for k in ks], size=10)
+    best, mark = sweep.best_k if len(ks) > 1 else None, "chosen" if sweep.settled or sweep.chosen_k else "suggested"
+    axes.set_xticks(range(len(ks)), [f"K={k}" + f"\n{mark}" * (k == best) for k in ks], size=10)
     for k, label in zip(ks, axes.get_xticklabels(), strict=True):
-        label.set_fontweight("bold" if k == chosen_k(sweep) else "normal")
+        label.set_fontweight("bold" if k == best else "normal")
     reach = (1 + _GAP * ks[-1]) / 2
     axes.set(xlim=(-0.2, len(ks) - 0.4), ylim=(reach, -reach))
     return page

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from os.path import commonprefix
 
 from mixtab.display.wording import may_be_a_year
+from mixtab.overview.sweeps import outcome
 from mixtab.plots.fonts import character_width
 from mixtab.results.fit import FitResult
+from mixtab.results.sweep import SweepResult
 
 SIZE = 9.0
 BOLD = 1.15  # how much wider bold text is
@@ -84,6 +86,16 @@ def cluster_names(fit: FitResult, room: float = 2.2) -> list[str]:
 
 def cluster_labels(fit: FitResult) -> list[str]:
     return [f"{name} ({share_of_rows(share)})" for name, share in zip(cluster_names(fit), fit.shares, strict=True)]
+
+
+def sweep_outcome(sweep: SweepResult) -> str:
+    words = outcome(sweep)
+    return words if words.startswith("mixtab") else words[0].upper() + words[1:]
+
+
+def failure_note(sweep: SweepResult) -> str:
+    failed = ", ".join(map(str, sorted(sweep.failures)))
+    return f"K={failed} failed; sweep.failures says why." if failed else ""
 
 
 def cut_note(shown: int, total: int, which: str) -> str:

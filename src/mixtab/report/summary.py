@@ -24,18 +24,20 @@ def verdicts(contents: Contents) -> Iterator[Paragraph]:
     if sweep is None or len(sweep) == 1:
         return
     tried, k = f"numbers from {min(sweep)} to {max(sweep)}", counted(fit.k, "cluster")
-    if sweep.chosen_k not in (None, sweep.choice.k):
-        yield Paragraph(f"The analyst chose {k}. Having compared {tried}, mixtab suggested {sweep.choice.k}.")
-        return
-    who = "The analyst chose" if sweep.chosen_k else "mixtab chose"
-    if sweep.settled:
-        yield Paragraph(f"{who} {k} among {tried}, and the table supports that number.", "good")
+    chose = f"{'The analyst' if sweep.chosen_k else 'mixtab'} chose {k} among {tried}"
+    if sweep.best_k != sweep.choice.k:
+        yield Paragraph(f"{chose}; mixtab suggested {sweep.choice.k}.")
+    elif sweep.settled:
+        yield Paragraph(f"{chose}, and the table supports that number.", "good")
     else:
         yield Paragraph(
-            f"{who} {k} among {tried}, but the table does not settle the number of clusters. Read these as one "
-            "useful way to divide the rows.",
+            f"{chose}, but the table does not settle the number of clusters. Read them as one useful way to divide "
+            "the rows.",
             "warning",
         )
+    if sweep.choice.continuum:
+        cut = ", so the clusters are stretches of a continuum" * (fit.k > 1)
+        yield Paragraph(f"The rows differ by degrees, with no gaps between them{cut}.")
 
 
 def clusters(contents: Contents) -> TextTable:

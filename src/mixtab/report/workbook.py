@@ -66,7 +66,8 @@ def _sheets(contents: Contents) -> Iterator[tuple[str, Iterable[Block]]]:
     guide = "100 equals all rows, 200 is twice that and 50 is half. Columns with negative averages have no index."
     yield "Index", headed("Index against the whole table", guide, tables.indices(fit))
     if sweep is not None:
-        yield "Number of clusters", headed("How many clusters?", sweep.reason, sweeps.comparison(sweep))
+        guide = " ".join([sweep.reason, *sweeps.footnotes(sweep)])
+        yield "Number of clusters", headed("How many clusters?", guide, sweeps.comparison(sweep))
     if tables.has_odds_ratios(fit):
         guide = f"Odds of each cluster against {fit.clusters[0]}, with 90% intervals; 1 means no effect."
         yield "Covariates", headed("Covariates", guide, tables.odds_ratios(fit))
