@@ -45,10 +45,15 @@ def evidence(families: list[Family], sample: Sample) -> list[float]:
         return [score(family, sample.log_shares.shape[1]) for family in families]
     # The other columns know nothing of this one, so it may hold clusters of its own.
     scores = np.array([score(family, 1) for family in families])
+    # A skewed family that a single normal beats would only patch the column's edges with its clusters.
+    plain = next((value for family, value in zip(families, scores, strict=True) if family.name == "normal"), -np.inf)
+    may_split = [
+        f.kind == "count" or (f.kind == "continuous" and s >= plain) for f, s in zip(families, scores, strict=True)
+    ]
     for k in range(2, min(_MOST_OWN_CLUSTERS, len(np.unique(sample.values))) + 1):
         leader, fewer = scores.max(), scores.copy()
         for i, family in enumerate(families):
-            if family.kind != "label" and (k == 2 or scores[i] > leader - _HOPELESS * len(sample.values)):
+            if may_split[i] and (k == 2 or scores[i] > leader - _HOPELESS * len(sample.values)):
                 scores[i] = max(scores[i], score(family, k) - _OWN_CLUSTERS)
         if scores.max() == leader:
             return fewer.tolist()

@@ -166,7 +166,7 @@ def distinct_cells(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 def distinct_texts(series: pd.Series, most: int | None = None) -> pd.Index:
     """The distinct cells that are text, in order of appearance."""
-    if series.dtype.kind != "O":
+    if series.dtype.kind not in "OU":
         return pd.Index([], dtype="str")
     try:
         values = distinct_cells(series)[1][:most]

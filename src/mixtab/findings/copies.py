@@ -13,7 +13,7 @@ _EVIDENCE = 15.0  # rows that would be expected to break the relation if the col
 _SLIPS = 0.005  # of the rows, in which a copy may differ
 _DERIVED = re.compile(
     r"bmi|log\d*|ln|sqrt|sq|squared|ratio|rate|per|pct|percent|total|sum|mean|avg|average|index|"
-    r"area|volume|diff|difference|net|zscore|std|scaled|norm|rank|copy"
+    r"area|volume|diff|difference|net|profit|margin|change|zscore|std|scaled|norm|rank|copy"
 )
 
 
@@ -31,7 +31,7 @@ def preference(column: TypedColumn) -> tuple:
 
 def find_copies(table: TypedTable) -> None:
     for fine, coarse in _suspects(table, copies=True):
-        if (pairs := _pairs(fine, coarse)) is not None and _is_copy(fine, coarse, pairs):
+        if (pairs := _pairs(fine, coarse)) is not None and _is_copy(coarse, pairs):
             kept, copy = sorted((fine, coarse), key=preference)
             table.skip(copy, f"says the same as {kept.name!r}, which it would count twice")
 
@@ -39,34 +39,43 @@ def find_copies(table: TypedTable) -> None:
 def find_groupings(table: TypedTable) -> None:
     for fine, coarse in _suspects(table, copies=False):
         covers = np.mean(np.isnan(fine.values) & ~np.isnan(coarse.values)) < 0.2
-        if covers and (pairs := _pairs(fine, coarse)) is not None and _is_grouping(fine, coarse, pairs):
+        if covers and (pairs := _pairs(fine, coarse)) is not None and _is_grouping(fine, pairs):
             table.skip(coarse, f"follows from {fine.name!r}, which it would count twice")
 
 
 def _suspects(table: TypedTable, *, copies: bool) -> Iterator[tuple[TypedColumn, TypedColumn]]:
     """Pairs in which, on some rows sorted by the first column, the second changes only as a function of it could."""
-    columns = sorted(table.where(), key=lambda column: -column.n_distinct)
+    varied = (column for column in table.where() if _n_unusual(column) >= _EVIDENCE / 3)
+    columns = sorted(varied, key=lambda column: -column.n_distinct)
     if len(columns) < 2:
         return
-    rows = table.some_rows(int(np.clip(1e8 / len(columns) ** 2, 100, 1_000)))
+    rows = table.some_rows(400 if len(columns) > 300 else 1_000)
     sample = pd.DataFrame({j: column.values[rows] for j, column in enumerate(columns)}).rank().to_numpy(np.float32)
     sizes = np.array([column.n_distinct for column in columns])
+    # A slip makes two changes. Only a copy may have any.
+    slack = copies * 2 * np.ceil([_slips_allowed(column) * len(rows) for column in columns])
     for i, fine in enumerate(columns):
         alike = sizes >= 0.8 * sizes[i] if sizes[i] > 20 else sizes == sizes[i]
         others = np.flatnonzero((np.arange(len(columns)) > i) & (alike if copies else sizes < sizes[i]))
         order = np.argsort(sample[:, i])[: (~np.isnan(sample[:, i])).sum()]
-        steps, tied = np.diff(sample[order][:, others], axis=0), np.diff(sample[order, i]) == 0
-        ups, downs = (steps > 0), (steps < 0)
-        slack = 2 * np.ceil(_SLIPS * (ups | downs).sum(0)) * copies + copies * 2 * _SLIPS * len(order) * (
-            sizes[i] <= 20
-        )
-        consistent = (ups | downs)[tied].sum(0) <= slack
-        orderly = (np.minimum(ups.sum(0), downs.sum(0)) <= slack) | (
-            (ups | downs).sum(0) < np.minimum(sizes[others], len(order) / 3)
-        )
-        for j in others[consistent & (orderly | (tied.sum() >= _EVIDENCE)) & (ups | downs).any(0)]:
+        steps, tied = np.diff(sample[np.ix_(order, others)], axis=0), np.diff(sample[order, i]) == 0
+        changes = np.abs(steps) > 0
+        is_monotone = np.minimum((steps > 0).sum(0), (steps < 0).sum(0)) <= slack[others]
+        is_banded = changes.sum(0) < np.minimum(sizes[others], len(order) / 3)
+        is_orderly = is_monotone | is_banded | (tied.sum() >= _EVIDENCE)
+        for j in others[(changes[tied].sum(0) <= slack[others]) & is_orderly & changes.any(0)]:
             if fine.name in table.columns and columns[j].name in table.columns:
                 yield fine, columns[j]
+
+
+def _n_unusual(column: TypedColumn) -> int:
+    """The rows that do not have the commonest value."""
+    return int(column.tally[1].sum() - column.tally[1].max(initial=0))
+
+
+def _slips_allowed(column: TypedColumn) -> float:
+    """As a share of the rows. Two columns that are nearly always 0 agree in nearly all rows anyway."""
+    return _SLIPS * min(1, 4 * _n_unusual(column) / column.tally[1].sum())
 
 
 def _pairs(fine: TypedColumn, coarse: TypedColumn) -> pd.DataFrame | None:
@@ -92,14 +101,13 @@ def _is_monotone(pairs: pd.DataFrame) -> bool:
     return bool(min((steps > 0).sum(), (steps < 0).sum()) <= _SLIPS * len(steps))
 
 
-def _is_copy(fine: TypedColumn, coarse: TypedColumn, pairs: pd.DataFrame) -> bool:
-    rarer = 1 - pairs.groupby("y")["rows"].sum().max() / pairs["rows"].sum()
-    if max(_slips(pairs, "x"), _slips(pairs, "y")) > _SLIPS * min(1, 4 * rarer):
+def _is_copy(coarse: TypedColumn, pairs: pd.DataFrame) -> bool:
+    if max(_slips(pairs, "x"), _slips(pairs, "y")) > _slips_allowed(coarse):
         return False
     return _is_beyond_chance(pairs) or (len(pairs) >= 20 and _is_monotone(pairs))
 
 
-def _is_grouping(fine: TypedColumn, coarse: TypedColumn, pairs: pd.DataFrame) -> bool:
+def _is_grouping(fine: TypedColumn, pairs: pd.DataFrame) -> bool:
     if _slips(pairs, "x") > 0:
         return False
     cuts, n_bands = np.flatnonzero(np.diff(pairs["y"])), pairs["y"].nunique()

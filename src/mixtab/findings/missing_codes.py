@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 
+from mixtab.data.frames import name_words
+from mixtab.data.ids import has_id_name
 from mixtab.data.labels import as_level
 from mixtab.data.outliers import find_fences
 from mixtab.findings.typed import TypedColumn, TypedTable, listed
@@ -25,7 +27,7 @@ def find(table: TypedTable) -> None:
     for column in table.where():
         if column.family:
             continue
-        codes = _among_words(column) if column.levels else [*_below(column), *_above(column)] or _inside(column)
+        codes = _among_labels(column) if column.levels else _among_numbers(column)
         if codes:
             rows, labels = np.isin(column.values, codes).sum(), listed(map(column.label, codes))
             column.notes.append(f"{labels} read as missing: {rows:,} rows hold it, and it is unlike the other values")
@@ -41,7 +43,15 @@ def set_aside_wild(table: TypedTable) -> None:
             column.blank(beyond)
 
 
-def _among_words(column: TypedColumn) -> list[float]:
+def _among_numbers(column: TypedColumn) -> list[float]:
+    return [*_below(column), *_above(column)] or _inside(column)
+
+
+def _among_labels(column: TypedColumn) -> list[float]:
+    """Numbers in a Categorical are judged as numbers, unless they name things, as a shop's ID does."""
+    if all(isinstance(level, int) for level in column.levels) and not has_id_name(" ".join(name_words(column.name)), 0):
+        numbers = np.append(column.levels, np.nan)[np.nan_to_num(column.values, nan=-1).astype(int)]
+        return [float(column.levels.index(code)) for code in _among_numbers(TypedColumn(column.name, numbers))]
     codes = [float(code) for code, level in enumerate(column.levels) if is_code(level)]
     words = [level for level in column.levels if not re.search(r"\d", str(level))]
     return codes if len(words) >= 2 and len(words) + len(codes) == len(column.levels) else []

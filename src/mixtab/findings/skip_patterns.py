@@ -60,7 +60,8 @@ def _pattern(gate: TypedColumn, question: TypedColumn) -> _Pattern | None:
     ):
         return None
     is_only_there = filler not in asked
-    is_explicit = is_non_answer(label) or fold(str(label)) in ("-", "--") or (is_only_there and is_code(label))
+    is_a_code = is_code(label) or (label in (8, 9) and filler > asked.max() + 1)
+    is_explicit = is_non_answer(label) or fold(str(label)) in ("-", "--") or (is_only_there and is_a_code)
     if is_explicit or (is_only_there and question.levels) or (label == 0 and gate.n_distinct == 2):
         return _Pattern(question, filler, tuple(fillers), is_only_there, is_explicit)
     return None

@@ -22,8 +22,7 @@ def find(table: TypedTable) -> None:
     correlations, allowed = unit.T @ unit, np.ones(len(columns), bool)
     unexplained = np.diag(np.linalg.inv(correlations + 1e-10 * np.eye(len(columns)))) ** -0.5
     # A total varies more than its parts, so it is tried before them.
-    suspects = sorted(np.flatnonzero(unexplained < _UNEXPLAINED), key=lambda j: -sample[:, j].std())
-    for j in sorted(suspects, key=lambda j: not seems_derived(columns[j])):
+    for j in sorted(np.flatnonzero(unexplained < _UNEXPLAINED), key=lambda j: -sample[:, j].std()):
         if not allowed[j] or columns[j].levels:
             continue
         others = allowed & (np.arange(len(columns)) != j)
@@ -42,7 +41,7 @@ def find(table: TypedTable) -> None:
         # Of total = a + b and a = total - b, the first is how it came about.
         signs = np.append(slopes > 0, False)
         alone = [i for i, sign in zip([*parts, j], signs, strict=True) if (signs == sign).sum() == 1]
-        total = j if seems_derived(columns[j]) or not alone or columns[alone[0]].levels else alone[0]
+        total = max((i for i in (*alone, j, *parts) if not columns[i].levels), key=lambda i: seems_derived(columns[i]))
         what = "the sum of" if total == j and np.allclose(slopes, 1, atol=0.02) else "a weighted sum of"
         rest = [member.name for member in members if member is not columns[total]]
         table.skip(columns[total], f"{what} {listed(rest)}, which it would count twice")
