@@ -9,7 +9,6 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 import mixtab as mt
-from mixtab.families import DiscreteWeibull
 
 
 class Weibull(mt.Family):
@@ -190,7 +189,7 @@ CASES = {
             two(psi=(0.5, 0.8), mu=(8, 25), alpha=(3, 4)),
         ),
         Case(
-            DiscreteWeibull(),
+            mt.DiscreteWeibull(),
             lambda scale, shape: WholePart(stats.weibull_min(shape, scale=scale)),
             two(scale=(3.5, 12), shape=(3, 1.5)),
         ),

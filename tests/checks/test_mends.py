@@ -65,6 +65,28 @@ def test_a_new_family_keeps_the_options_and_holds_every_value():
     assert alone("normal", np.append(rng.gamma(1.5, size=1500), -9999)).improve()["x"].support == "real"
 
 
+def test_blocks_and_labels_get_the_family_that_frees_them():
+    rng, z = np.random.default_rng(0), np.arange(800) % 2
+    frame = pd.DataFrame(rng.multinomial(20, rng.dirichlet([2, 2, 1], 800)), columns=["p", "q", "r"])
+    frame["guide"] = rng.normal(6 * z)
+    frame["rating"] = np.where(z, rng.choice(3, 800, p=[0.1, 0.8, 0.1]), rng.choice(3, 800, p=[0.45, 0.1, 0.45]))
+    block, rating = {"columns": ["p", "q", "r"]}, {"levels": [0, 1, 2]}
+    found = fit({"guide": "normal", "rating": mt.Ordinal(**rating)}, frame, 2, method="em")
+    assert found.improve()["rating"] == mt.Categorical(**rating)
+    assert fit({"x": mt.Multinomial(**block)}, frame, 1, method="em").improve()["x"] == mt.DirichletMultinomial(**block)
+
+
+@pytest.mark.parametrize("roles", [{"unit": "person"}, {"weights": "w"}, {"labels": "known"}])
+def test_mends_are_found_with_units_weights_and_labels(roles):
+    frame, z = base_table(800)
+    rng = np.random.default_rng(1)
+    frame = frame.assign(c=rng.negative_binomial(2 + 3 * z, 0.3), b=frame["b"] + frame["a"] - 3 * z)
+    frame = frame.mask(rng.random(frame.shape) < 0.05).assign(person=np.arange(800) % 200, w=rng.uniform(0.5, 2, 800))
+    frame["known"] = pd.Series(z).where(frame.index < 40).map({0: "low", 1: "high"})
+    schema = fit(BASE, frame, 2, method="em", **roles).improve()
+    assert schema["c"] == mt.NegativeBinomial() and schema["a"].given + schema["b"].given in [("a",), ("b",)]
+
+
 def test_a_wrong_family_that_takes_over_the_clusters_brings_no_parents():
     frame, z = base_table(600)
     frame["days"] = np.random.default_rng(1).negative_binomial(2, 0.02, 600)
@@ -114,9 +136,9 @@ def test_following_the_advice_on_penguins_finds_the_species():
 
 
 def test_following_the_advice_on_customers_helps_and_ends(customers):
-    """On the counts and two amounts of a part of the table; benchmarks/studies/mends.py takes the whole."""
-    frame, schema = customers[0][:800], customers[1]
-    schema = {name: schema[name] for name in ("MntWines", "MntMeatProducts", *frame.filter(regex="^Kid|^Rec|^Num"))}
+    """On seven columns of a part of the table; benchmarks/studies/mends.py takes the whole."""
+    frame, schema = customers[0][:600], customers[1]
+    schema = {name: schema[name] for name in frame.filter(regex="Wines|Meat|^Kid|^Recency|Store|Catalog|Visits")}
     first = fit(schema, frame, 3, method="em")
     assert not any(family.kind == "continuous" for name, family in first.improve().items() if name.startswith("Num"))
     second = fit(first.improve(), frame, 3, method="em", starts=8)

@@ -43,11 +43,11 @@ class DiscreteWeibull(Family):
         return {"scale": positive(centre), "shape": positive(shape, width=1.0, ceiling=_LARGEST_SHAPE)}
 
     def log_density(self, value: Tensor, scale: Tensor, shape: Tensor, shift: Any = 0.0) -> Tensor:
-        # The cumulative hazard at value + 1, and the part of it that lies above the value.
+        # The cumulative hazard at value + 1, and then its parts below and above the value.
         hazard = pt.exp(shape * (pt.log1p(value) - shift - pt.log(scale)))
         log_ratio = pt.switch(value > 0, pt.log1p(1 / pt.maximum(value, 1)), _LOG_OF_NOTHING)
-        last_step = hazard * -pt.expm1(-shape * log_ratio)
-        return last_step - hazard + pt.log(-pt.expm1(-last_step))
+        below, above = hazard * pt.exp(-shape * log_ratio), hazard * -pt.expm1(-shape * log_ratio)
+        return pt.log(-pt.expm1(-above)) - below
 
     def draw(self, rng: Generator, like: np.ndarray, scale: np.ndarray, shape: np.ndarray) -> np.ndarray:
         return np.floor(scale * rng.weibull(np.broadcast_to(shape, scale.shape)))

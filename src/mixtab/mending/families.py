@@ -40,6 +40,8 @@ def better_families(trial: Trial, names: Iterable[str], margin: float) -> dict[s
         # The sample shows the column's shape, but a family must hold its every value.
         first = column.modelled[0].name
         rivals = _rivals(column, np.append(sampled[first].repeat(copies), np.setdiff1d(every[first], sampled[first])))
+        if trial.has_unseen_rows:
+            rivals = [rival for rival in rivals if rival.support in (column.family.support, "real")]
         own = [scores.score(name, {name: rival}) - scores.score(name, {}) for rival in rivals]
         gains = {
             rival: gain + sum(scores.score(child, {name: rival}) - scores.score(child, {}) for child in children)

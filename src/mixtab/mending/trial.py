@@ -31,13 +31,15 @@ class Trial:
     whole: Table  # every distinct row of the fit, since a new family must hold them all
     membership: np.ndarray
     score: float  # the log-probability of the rows, less the BIC's price for the parameters
+    has_unseen_rows: bool = False  # the fit keeps only a sample, so even `whole` is not the whole table
 
     @classmethod
     def of(cls, posterior: Posterior) -> "Trial":
         """The fit's own model, with its own clusters."""
         job = _job(posterior.model, Dataset.of(posterior.data.unweighted(MOST_ROWS)), posterior.cores)
         membership = posterior.membership_of(job.data.table)
-        return _fitted(job, posterior.data.distinct, posterior.draws.flat.mean(0), membership, search=False)
+        trial = _fitted(job, posterior.data.distinct, posterior.draws.flat.mean(0), membership, search=False)
+        return replace(trial, has_unseen_rows=posterior.totals is not None)
 
     def changed(self, changes: Changes, start: "Trial", search: bool) -> "Trial":
         """This model with the changes, fitted from the clusters of `start`; with `search`, from fresh starts too."""
@@ -47,7 +49,8 @@ class Trial:
         model = Model.resolve(encoding, whole, old.k, old.concentration, old.membership)
         data = replace(data, distinct=recoded_table(old.encoding, encoding, data.distinct))
         point = carried_over(start.model, start.posterior.draws.flat[0], model)
-        return _fitted(_job(model, data, self.posterior.cores), whole, point, start.membership, search)
+        trial = _fitted(_job(model, data, self.posterior.cores), whole, point, start.membership, search)
+        return replace(trial, has_unseen_rows=self.has_unseen_rows)
 
     def held_at(self, membership: np.ndarray) -> "Trial":
         """With the parameters that suit these clusters, and not those that it would choose itself."""
