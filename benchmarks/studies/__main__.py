@@ -6,6 +6,8 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 
 STUDIES = [
+    "known_classes",
+    "dependent_columns",
     "choice_of_k",
     "calibration",
     "flags",

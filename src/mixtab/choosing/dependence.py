@@ -57,11 +57,14 @@ class Description:
         )
 
     @property
+    def n_links(self) -> int:
+        return sum(map(len, self.structure.values()))
+
+    @property
     def score(self) -> Pointwise:
-        """Halfway between the BIC and the ICL. Clusters that mend misfit overlap heavily, and real ones far less."""
-        blur = np.zeros_like(self.bic.elpd)
-        blur[self.bic.data.informative] = entr(self.membership).sum(1)
-        return replace(self.bic, elpd=self.bic.elpd - blur / 2)
+        """The extended BIC, which also charges each parent for having been picked from among all columns."""
+        charge = self.n_links * np.log(len(self.model.columns)) / self.weights.sum()
+        return replace(self.bic, elpd=self.bic.elpd - charge)
 
     def agreement(self, other: "Description") -> float:
         return agreement(self.membership, other.membership, self.weights)

@@ -139,7 +139,7 @@ class Judge:
     def _loses_to_fewer(self, k: int) -> bool:
         fewer = self._describe(k - 1).dependent
         is_rival = bool(fewer.structure) or k - 1 not in self._posteriors
-        return is_rival and fewer.bic.total > self._describe(k).dependent.bic.total + _CLEARLY
+        return is_rival and fewer.score.total > self._describe(k).dependent.score.total + _CLEARLY
 
     @property
     def _compared(self) -> list[int]:
@@ -147,40 +147,45 @@ class Judge:
         return sorted({self._fewest, *self._usable})
 
     def _against_dependence(self) -> tuple[int, Basis, Doubt]:
-        scores = {k: self._describe(k).dependent.score for k in self._compared}
+        scores = {k: self._describe(k).dependent.score for k in self._compared if self._may_be_groups(k)}
         top = max(scores.values(), key=lambda score: score.total)
         best = next(k for k, score in scores.items() if _within_one_error(score, top))
-        levelled = int(np.median([self._falls_off(name) for name in ("independent", "shared", "free")]))
+        beyond = best - self._falls_off("dependent")
         basis: Basis
         if best == 1 and not self._has_two_groups():
             k, basis = 1, "one group"
-        elif 1 < best <= self._falls_off("dependent") + 2:
+        elif best > 1 and (beyond < 2 or (beyond == 2 and best in self._posteriors and self._passes(best))):
             k, basis = best, "dependence"
         else:
-            k, basis = max(levelled if best > 1 else self._falls_off("independent"), 2), "diminishing"
+            names = ("independent", "shared", "free") if best > 1 else ("independent",)
+            k, basis = max(int(np.median([self._falls_off(name) for name in names])), 2), "diminishing"
         k = min(self._usable, key=lambda other: (abs(other - k), other))
         found = self._describe(k)
-        if k > 1 and (basis == "one group" or found.dependent.entropy < _BLURRED):
+        if k > 1 and (basis == "one group" or found.agreement < _SAME_GROUPS or not self._may_be_groups(k)):
             return k, basis, "continuum"
         if basis == "diminishing":
             return k, basis, "dependence" if best == 1 else "misfit"
-        if k > self._fewest and _holds_outliers(self._posteriors[k]):
-            return k, basis, "outliers"
-        return k, basis, "misfit" if found.agreement < _SAME_GROUPS else ""
+        return k, basis, "outliers" if k > self._fewest and _holds_outliers(self._posteriors[k]) else ""
+
+    def _may_be_groups(self, k: int) -> bool:
+        """Clusters that patch a bent or skewed cloud overlap heavily. Real ones may too, but then they fit well."""
+        found = self._describe(k).dependent
+        if k == self._fewest or found.entropy >= _BLURRED or not found.n_links:
+            return True
+        return 2 * found.n_links <= self._describe(self._fewest).dependent.n_links and self._passes(k)
 
     def _has_two_groups(self) -> bool:
         """Among labels, regressions can imitate any groups. Real ones stay sharp and the same beside them."""
         if 2 not in self._compared:
             return False
         two = self._describe(2)
-        return bool(two.dependent.structure) and (
-            two.dependent.entropy >= _BLURRED and two.dependent.agreement(two.independent) >= _SAME_GROUPS
-        )
+        is_sharp = two.dependent.entropy >= _BLURRED and two.dependent.agreement(two.independent) >= _SAME_GROUPS
+        return is_sharp and bool(two.dependent.structure)
 
     def _falls_off(self, description: str) -> int:
         """The first K after which a further cluster gains little, under one of the descriptions."""
         found: dict[int, Description] = {k: getattr(self._describe(k), description) for k in self._compared}
-        gains = {k: each.bic.total - found[self._fewest].bic.total for k, each in found.items()}
+        gains = {k: each.score.total - found[self._fewest].score.total for k, each in found.items()}
         steps = pairwise(gains)
         return next(
             (k for k, more in steps if gains[more] - gains[k] <= _FALLS_OFF * gains[k] * (more - k)), max(gains)
