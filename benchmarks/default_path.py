@@ -79,7 +79,7 @@ def million_inferred(runner):
 
 
 def ten_million(runner, methods=("em", "advi")):
-    """A fit and `predict()` on 10,000,000 rows of 16 columns in Parquet, K=3, with one Dask worker of limited memory."""
+    """A fit and `predict()` on 10,000,000 rows of 16 columns in Parquet, K=3, on a Dask worker of limited memory."""
     for method in methods:
         ours = runner.ours("larger_than_memory:fit", "16 numbers", rows=10_000_000, method=method)
         yield value_row(f"{method}, in {number(ours['seconds'])} s: the client's peak GB", ours["peak_gb"], at_most(1))

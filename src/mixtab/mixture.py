@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,10 +26,14 @@ from mixtab.model.membership import Membership
 from mixtab.model.model import Model
 from mixtab.model.pymc_model import MixtureModel, build_pymc_model
 from mixtab.posterior.diagnostics import about_wild
+from mixtab.posterior.prediction import is_dask
 from mixtab.posterior.traces import posterior_from_trace, prior_tree
 from mixtab.progress import progress_bar
 from mixtab.resolving import resolve, spelt_out
 from mixtab.schema import Schema, SchemaLike, schema_for
+
+if TYPE_CHECKING:
+    from mixtab.distributed.table import DistributedTable
 
 CONCENTRATION = 1.0
 
@@ -99,7 +103,7 @@ class Mixture:
         cores: int | None = None,
         starts: int | None = None,
     ) -> Fit:
-        """Fit to a pandas, Polars or Arrow table.
+        """Fit to a pandas, Polars or Arrow table; or by ADVI or EM, to a Dask DataFrame.
 
         `weights` names a column of row weights, which `weights_are` "counts" or "sampling"; `labels` one that gives
         the cluster of some rows; and `unit` one, such as a person's ID, whose rows belong to one cluster.
@@ -109,15 +113,23 @@ class Mixture:
         The same seed gives the same result, on any number of cores.
         """
         options = Options(method, seed, draws, chains, tune, target_accept, rank, cores, starts).checked()
-        frame, schema, model, data = self.prepare(
-            df, weights=weights, weights_are=weights_are, labels=labels, unit=unit, strata=strata, psu=psu
-        )
+        roles: dict[str, Any] = {"weights": weights, "weights_are": weights_are, "labels": labels, "unit": unit}
+        roles |= {"strata": strata, "psu": psu}
+        if remote := on_workers(df, self, roles, options):
+            df, roles = remote.sample, roles | remote.sample_weights
+        frame, schema, model, data = self.prepare(df, **roles)
         options.require_room(model, data)
         with progress_bar(progress) as report:
             report(0, "searching for clusters")
             model, mode, _ = resolve(schema, model, data, options.cores)
             options.require_room(model, data)
-            fit = Fit(infer(model, data, options, report, mode=mode), spelt_out(schema, model), frame)
+            if remote:
+                start = infer(model, data, replace(options, method="em"), report.part(0, 0.2), mode=mode)
+                fit = remote.attach(
+                    Fit(remote.refine([start], report.part(0.2, 1))[0], spelt_out(schema, model), frame)
+                )
+            else:
+                fit = Fit(infer(model, data, options, report, mode=mode), spelt_out(schema, model), frame)
         warn_if_untrustworthy(fit)
         return fit
 
@@ -181,22 +193,7 @@ class Mixture:
         psu: str | None = None,
     ) -> Prepared:
         """Read and check the table, and scale the priors from it, without fitting."""
-        for role, name in (("weights", weights), ("labels", labels), ("unit", unit), ("strata", strata), ("psu", psu)):
-            if name is not None and not isinstance(name, str | int):
-                raise SchemaError(
-                    f"{role} must name a column: add it with df.assign({role}=...), and pass {role}={role!r}."
-                )
-        if weights_are and weights is None:
-            raise SchemaError(f"weights_are={weights_are!r} needs the column of weights, as in weights='weight'.")
-        weights, labels, unit = (None if name is None else as_names(name)[0] for name in (weights, labels, unit))
-        strata, psu = (None if name is None else as_names(name)[0] for name in (strata, psu))
-        if weights and (strata or psu):
-            if weights_are == "counts" and not psu:
-                raise SchemaError(
-                    "With counts, strata= needs psu= too. A survey's weights take weights_are='sampling'."
-                )
-            weights_are = weights_are or "sampling"
-        roles = Roles(self.covariates, weights, labels, unit, weights_are, strata, psu)
+        roles = _checked_roles(self.covariates, weights, weights_are, labels, unit, strata, psu)
         frame = as_frame(df).copy(deep=False)
         schema, parsed = schema_for(self.schema, frame, roles)
         encoding, table = Encoding.learn(schema, frame, roles, schema.reasons, parsed)
@@ -210,6 +207,40 @@ class Mixture:
 
     def _repr_html_(self) -> str:
         return display.mixture_html(self)
+
+
+def _checked_roles(
+    covariates: tuple[str, ...],
+    weights: Any,
+    weights_are: WeightsAre | None,
+    labels: Any,
+    unit: Any,
+    strata: Any,
+    psu: Any,
+) -> Roles:
+    for role, name in (("weights", weights), ("labels", labels), ("unit", unit), ("strata", strata), ("psu", psu)):
+        if name is not None and not isinstance(name, str | int):
+            raise SchemaError(
+                f"{role} must name a column: add it with df.assign({role}=...), and pass {role}={role!r}."
+            )
+    if weights_are and weights is None:
+        raise SchemaError(f"weights_are={weights_are!r} needs the column of weights, as in weights='weight'.")
+    weights, labels, unit = (None if name is None else as_names(name)[0] for name in (weights, labels, unit))
+    strata, psu = (None if name is None else as_names(name)[0] for name in (strata, psu))
+    if weights and (strata or psu):
+        if weights_are == "counts" and not psu:
+            raise SchemaError("With counts, strata= needs psu= too. A survey's weights take weights_are='sampling'.")
+        weights_are = weights_are or "sampling"
+    return Roles(covariates, weights, labels, unit, weights_are, strata, psu)
+
+
+def on_workers(df: Any, mixture: Mixture, roles: dict[str, Any], options: Options) -> "DistributedTable | None":
+    """None for a table in memory."""
+    if not is_dask(df):
+        return None
+    from mixtab.distributed.table import DistributedTable
+
+    return DistributedTable(df, mixture.schema, _checked_roles(mixture.covariates, **roles), options)
 
 
 def warn_if_untrustworthy(fit: Fit, prefix: str = "") -> None:

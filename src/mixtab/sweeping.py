@@ -21,7 +21,7 @@ from mixtab.inference.methods import continue_sampling, infer, with_maximum
 from mixtab.inference.options import Options, require_choice
 from mixtab.limits import available_cores
 from mixtab.mending.shape import families_instead_of_clusters
-from mixtab.mixture import CONCENTRATION, Mixture, warn_if_untrustworthy
+from mixtab.mixture import CONCENTRATION, Mixture, on_workers, warn_if_untrustworthy
 from mixtab.model.model import Model
 from mixtab.posterior.posterior import Posterior
 from mixtab.progress import Progress, progress_bar
@@ -56,7 +56,7 @@ def sweep(
     schema : Schema, dict or "auto"
         Each column's family. "auto" infers the families, and finds the dependence within clusters at each K.
     df : table
-        A pandas, Polars or Arrow table.
+        A pandas, Polars or Arrow table; or with ADVI or EM, a Dask DataFrame.
     k : int or iterable of int
         The numbers of clusters to try.
     criterion : {"waic", "loo", "bic", "aic", "sabic", "caic", "awe", "icl"}
@@ -89,9 +89,11 @@ def sweep(
     if not mixtures:
         raise SchemaError("k is empty; give the numbers of clusters to try, as in k=range(1, 7).")
     largest = max(mixtures, key=lambda mixture: mixture.k)
-    frame, schema, first, data = largest.prepare(
-        df, weights=weights, weights_are=weights_are, labels=labels, unit=unit, strata=strata, psu=psu
-    )
+    roles: dict[str, Any] = {"weights": weights, "weights_are": weights_are, "labels": labels, "unit": unit}
+    roles |= {"strata": strata, "psu": psu}
+    if remote := on_workers(df, largest, roles, settings):
+        df, roles = remote.sample, roles | remote.sample_weights
+    frame, schema, first, data = largest.prepare(df, **roles)
     rows: dict[int, dict] = {each: {} for each in sorted(mixture.k for mixture in mixtures)}
 
     cores, errors, fitted = settings.cores or available_cores(), dict[int, Exception](), dict[int, _Fitted]()
@@ -103,17 +105,22 @@ def sweep(
                 models[each] = model
             except ValueError as error:
                 errors[each] = error
-        fit_one = partial(_fit_one, schema, data, settings, "method" not in options)
-        for each, result in _results(models, fit_one, executor, report.part(0, 0.7)):
+        in_memory = replace(settings, method="em") if remote else settings
+        fit_one = partial(_fit_one, schema, data, in_memory, "method" not in options)
+        for each, result in _results(models, fit_one, executor, report.part(0, 0.2 if remote else 0.7)):
             try:
                 fitted[each] = result()
             except Exception as error:  # one K must not cost the user the others
                 errors[each] = error
         if not fitted:
             raise next(iter(errors.values()))
-        report(0.7, "choosing K")
         posteriors = {each: one.posterior for each, one in fitted.items()}
         rows |= {each: one.row for each, one in fitted.items()}
+        if remote:
+            refined = remote.refine(list(posteriors.values()), report.part(0.2, 0.7))
+            posteriors = dict(zip(posteriors, refined, strict=True))
+            rows |= {each: clusters.table_row(posterior) for each, posterior in posteriors.items()}
+        report(0.7, "choosing K")
         table = clusters.comparison_table(rows, posteriors, criterion)
         describe = partial(_describe, DependenceFinder(selected, data, cores), fitted)
         judge = Judge(
@@ -136,6 +143,7 @@ def sweep(
             each: Fit(posterior, spelt_out(schema, posterior.model), frame)
             for each, posterior in (posteriors | {verdict.k: best}).items()
         }
+        fits = {each: remote.attach(fit) for each, fit in fits.items()} if remote else fits
         note = _about_wild_cells(fits[verdict.k])
         choice, reason = put_into_words(verdict, list(fits), criterion, judge.check, bool(schema.related), note)
 

@@ -32,12 +32,13 @@ _UNRELIABLE_ROWS = 0.05
 def table_row(posterior: Posterior) -> dict[str, Any]:
     """All of one K's row that does not depend on the others."""
     model, names = posterior.model, pd.RangeIndex(posterior.model.k)
-    log_likelihood, found = max_log_likelihood(posterior), classification(posterior, names)
+    log_likelihood = posterior.totals.max_log_likelihood if posterior.totals else max_log_likelihood(posterior)
+    found = classification(posterior, names)
     diagnostics, redundant = diagnose(posterior, names), posterior.redundant
     row = {
         "log_likelihood": log_likelihood,
         "n_parameters": model.size,
-        **likelihood_criteria(log_likelihood, model.size, posterior.data.n_observations, total_entropy(posterior)),
+        **likelihood_criteria(log_likelihood, model.size, posterior.n_observations, total_entropy(posterior)),
         "entropy": found.entropy,
         "min_avepp": found.average_posterior_probability.min(),
         "smallest_share": posterior.shares.min(),

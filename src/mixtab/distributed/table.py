@@ -16,6 +16,7 @@ from mixtab.distributed.rows import Reading, Rows
 from mixtab.distributed.sample import Sample
 from mixtab.errors import DataError, SchemaError
 from mixtab.inference.options import Options
+from mixtab.posterior.posterior import Posterior
 from mixtab.progress import Progress
 from mixtab.results.fit import FitResult
 from mixtab.schema import Schema
@@ -24,7 +25,7 @@ _WEIGHT = "(weight in the sample)"
 
 
 class DistributedTable:
-    """Fit `frame` in memory with `roles`, and hand the fits to `refine`."""
+    """Fit `sample` in memory, with the options `sample_weights`, and hand the posteriors to `refine`."""
 
     def __init__(self, df: Any, schema: Schema | Literal["auto"], roles: Roles, options: Options) -> None:
         if options.method == "nuts":
@@ -52,31 +53,23 @@ class DistributedTable:
             self._weights = Source.of_numbers(roles.weights, series)
             own = read_weights(self._weights, series)
             weights, kind = weights * own, kind_of_weights(roles.weights, own, roles.weights_are)
-        self.frame: pd.DataFrame = self._sample.frame.assign(**{found.get(roles.weights or "", _WEIGHT): weights})
-        self.roles = replace(roles, weights=roles.weights or _WEIGHT, weights_are=kind)
+        self.sample: pd.DataFrame = self._sample.frame.assign(**{found.get(roles.weights or "", _WEIGHT): weights})
+        self.sample_weights = {"weights": roles.weights or _WEIGHT, "weights_are": kind}
 
-    def refine[F: FitResult](self, fits: Sequence[F], progress: Progress) -> list[F]:
+    def refine(self, of_sample: Sequence[Posterior], progress: Progress) -> list[Posterior]:
         """The same models, fitted to all rows. They must read the table alike, as those of one sweep do."""
         posteriors = [
-            replace(p, model=replace(p.model, encoding=replace(p.model.encoding, weights=self._weights)))
-            for p in (fit.posterior for fit in fits)
+            replace(each, model=replace(each.model, encoding=replace(each.model.encoding, weights=self._weights)))
+            for each in of_sample
         ]
         encoding, data = posteriors[0].model.encoding, posteriors[0].data
         reading = Reading(_strict(encoding), repeats=2 * len(data.distinct) < len(data.places))
         rows = Rows(self._df[self._columns(encoding)], reading)
-        refined = refine(rows, self._sample.n_rows, posteriors, self._options, progress)
-        return [
-            replace(
-                fit,
-                posterior=posterior,
-                schema=_without_weight(fit.schema),
-                frame=self._sample.frame,
-                lazy_frame=self._df,
-                hues=None,
-                computed={},
-            )
-            for fit, posterior in zip(fits, refined, strict=True)
-        ]
+        return refine(rows, self._sample.n_rows, posteriors, self._options, progress)
+
+    def attach[F: FitResult](self, fit: F) -> F:
+        """The fit with the lazy rows, and with no trace of the sample's weights."""
+        return replace(fit, schema=_without_weight(fit.schema), frame=self._sample.frame, lazy_frame=self._df)
 
     def _columns(self, encoding: Encoding) -> list[Any]:
         """Those that a pass must read, under the user's headers."""
