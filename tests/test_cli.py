@@ -3,9 +3,11 @@ import os
 import shlex
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import warnings
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -85,6 +87,16 @@ def test_the_small_file_predicts_and_cannot_report(out, table, tmp_path, capsys)
     assert capsys.readouterr() == ((out / "clusters.csv").read_text(), "")
     assert main("report", out / "model.nc", "--out", tmp_path) == 1
     assert "holds no rows" in only_error(capsys)
+
+
+def test_sql_scores_a_database_under_the_users_names(out, frame, capsys):
+    assert main("sql", out / "fit.nc", "shop", "--dialect", "sqlite", "--keep", "id", "--names", "a", "b's", "c") == 0
+    with closing(sqlite3.connect(":memory:")) as database:
+        frame.to_sql("shop", database, index_label="id")
+        scored = pd.read_sql(capsys.readouterr().out, database, index_col="id").sort_index()
+    assert (
+        scored["cluster"].map(["a", "b's", "c"].index).tolist() == pd.read_csv(out / "clusters.csv")["cluster"].tolist()
+    )
 
 
 def test_names_like_formulas_stay_text(out, table, tmp_path, capsys):

@@ -78,6 +78,14 @@ def build_parser() -> argparse.ArgumentParser:
     add("--unknown", **policy, help="how to treat a level that the fit never saw (default: error)")
     add("--absent", **policy, help="how to treat a column that the table lacks (default: error)")
     add("--use-labels", action="store_true", help="put rows whose label is known in that cluster")
+
+    add = command(commands.sql, "write one SELECT that assigns a database's rows to the clusters of a saved fit")
+    add_saved_fit()
+    add("table", metavar="NAME", help="a table or view in the database, such as shop.customers")
+    add("--dialect", default="postgres", help="postgres, sqlite, duckdb or another of SQLGlot's (default: postgres)")
+    add("--keep", **columns, help="columns to put before the results, such as an ID")
+    add("--unknown", **policy, help="a level that the fit never saw gives NULL, or counts as missing (default: error)")
+    add("--out", type=_path, metavar="FILE", help="the file to write (default: standard output)")
     return parser
 
 

@@ -3,6 +3,7 @@
 import io
 import sys
 from argparse import Namespace
+from collections.abc import Container
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,6 +82,14 @@ def predict(arguments: Namespace) -> None:
     _write(arguments.out, folder.clusters_csv(fit.predict_proba(_read_new_rows(arguments.table, fit, []), **options)))
 
 
+def sql(arguments: Namespace) -> None:
+    if arguments.out:
+        folder.require_writable(arguments.out, [arguments.fit])
+        require_suffix(arguments.out, "The query is written as text", ".sql", ".txt")
+    fit, keep = folder.best_of(_load(arguments)), _column_names(arguments.keep, ())
+    _write(arguments.out, fit.to_sql(arguments.table, arguments.dialect, keep=keep, unknown=arguments.unknown) + "\n")
+
+
 def _usual_ks(table: "pd.DataFrame", labels: str | None) -> range:
     """From the fewest that hold every known label, with room for clusters that no label names."""
     from mixtab.data.frames import locate_columns
@@ -91,9 +100,9 @@ def _usual_ks(table: "pd.DataFrame", labels: str | None) -> range:
     return range(fewest, min(max(fewest + 2, _USUAL_LARGEST_K), MAX_CLUSTERS) + 1)
 
 
-def _column_names(given: list[str], table: "pd.DataFrame") -> list[str]:
+def _column_names(given: list[str], known: Container[str]) -> list[str]:
     """Commas separate names too, except within the name of a column."""
-    parts = (part for text in given for part in ([text] if text in table.columns else text.split(",")))
+    parts = (part for text in given for part in ([text] if text in known else text.split(",")))
     return [part.strip() for part in parts if part.strip()]
 
 
