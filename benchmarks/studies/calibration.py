@@ -132,8 +132,8 @@ def relabelled(truth, posterior):
     return linear_sum_assignment(log_mean.T @ mean_membership(model, table, point, 1), maximize=True)[1]
 
 
-def one_table(name, seed):
-    design, rng, k = DESIGNS[name], np.random.default_rng([2, seed]), 2 + seed % 2
+def from_the_prior(design, rng, k):
+    """Parameters, and a table drawn with them."""
     truth = {
         "share": rng.dirichlet(np.ones(k)),
         "size_mu": rng.normal(0, 2, k),
@@ -142,7 +142,12 @@ def one_table(name, seed):
         "flag_p": rng.random(k),
         "kind_p": rng.dirichlet(np.ones(3), k),
     }
-    frame = design.draw(rng, truth, rng.choice(k, int(rng.integers(60, 200)), p=truth["share"]))
+    return truth, design.draw(rng, truth, rng.choice(k, int(rng.integers(60, 200)), p=truth["share"]))
+
+
+def one_table(name, seed):
+    design, k = DESIGNS[name], 2 + seed % 2
+    truth, frame = from_the_prior(design, np.random.default_rng([2, seed]), k)
     posterior = quiet_fit(design.schema, frame, k, seed, draws=design.draws, cores=1).posterior
     values, order = {key: array[::4] for key, array in posterior.values.items()}, relabelled(truth, posterior)
     drawn = design.quantities(values, frame)
