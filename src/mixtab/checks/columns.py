@@ -11,8 +11,8 @@ _STATISTICS = {"spread": [0, 1, 6, 7], "skew": [0, 1, 2, 3], "lower tail": [0], 
 
 
 def check_column(column: BinnedColumn, clusters: np.ndarray, k: int) -> list[dict[str, Any]]:
-    assert column.family
-    n_seen, rows = max(len(column.values), 1), []
+    family, n_seen, rows = column.family, max(len(column.values), 1), []
+    assert family
 
     def test(statistic: str, scope: str, observed: Any, replicated: np.ndarray, two_sided: bool = True) -> None:
         # On this scale a count has a standard deviation near 1, even a small count.
@@ -24,7 +24,7 @@ def check_column(column: BinnedColumn, clusters: np.ndarray, k: int) -> list[dic
         rows.append(
             {
                 "column": column.name,
-                "family": column.family.name,
+                "family": family.name,
                 "statistic": statistic,
                 "scope": scope,
                 "observed": np.mean(observed) / n_seen,
