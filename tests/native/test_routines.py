@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import mixtab as mt
 from mixtab.engine.density import Density
-from mixtab.native import machine, sampler
+from mixtab.native import compiling, machine, sampler
 from mixtab.native.routines import Call, Ints, Routine, run, unpack
 from mixtab.threads import one_blas_thread
 
@@ -121,6 +121,16 @@ class Repeat(NamedTuple):
 def thrice(address):
     callback = unpack(address, Repeat).callback
     return run(callback) + run(callback) + run(callback)
+
+
+def test_a_routine_runs_without_numbas_private_option(cache_folder, monkeypatch):
+    monkeypatch.delitem(compiling.OPTIONS, "_nrt")
+
+    def once(address):
+        return run(unpack(address, Repeat).callback)
+
+    callback = Call.into_python(lambda: 7.0)
+    assert [Routine(once).bind(Repeat(callback.handle))() for _ in range(2)] == [7, 7]
 
 
 @pytest.mark.parametrize(

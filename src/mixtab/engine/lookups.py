@@ -90,7 +90,8 @@ class Lookups:
         record = _Lookups(
             cursor, *self.codes.shape[:2], width, self.codes.ravel(), self.joins, factors, gradient, *memory
         )
-        return [routine.bind(record) for routine in (_forward, _backward, _finish)]
+        routines = (_forward, _backward, _finish) if width == LANES else (_forward_wide, _backward_wide, _finish_wide)
+        return [routine.bind(record) for routine in routines]
 
 
 # Each of these works on vectors as wide as `zero`, which holds `step` lanes.
@@ -154,22 +155,40 @@ def _split(t: _Lookups, zero: Any, step: int) -> None:
         store(t.adjoints, i, zero)
 
 
+# One routine for each width, so that a fit compiles only what it needs.
+
+
 @Routine
 def _forward(address: int) -> float:
-    t = unpack(address, _Lookups)
-    _score(t, broadcast(0.0), LANES) if t.width == LANES else _score(t, broadcast_wide(0.0), WIDE)
+    _score(unpack(address, _Lookups), broadcast(0.0), LANES)
     return 0.0
 
 
 @Routine
 def _backward(address: int) -> float:
-    t = unpack(address, _Lookups)
-    _accumulate(t, broadcast(0.0), LANES) if t.width == LANES else _accumulate(t, broadcast_wide(0.0), WIDE)
+    _accumulate(unpack(address, _Lookups), broadcast(0.0), LANES)
     return 0.0
 
 
 @Routine
 def _finish(address: int) -> float:
-    t = unpack(address, _Lookups)
-    _split(t, broadcast(0.0), LANES) if t.width == LANES else _split(t, broadcast_wide(0.0), WIDE)
+    _split(unpack(address, _Lookups), broadcast(0.0), LANES)
+    return 0.0
+
+
+@Routine
+def _forward_wide(address: int) -> float:
+    _score(unpack(address, _Lookups), broadcast_wide(0.0), WIDE)
+    return 0.0
+
+
+@Routine
+def _backward_wide(address: int) -> float:
+    _accumulate(unpack(address, _Lookups), broadcast_wide(0.0), WIDE)
+    return 0.0
+
+
+@Routine
+def _finish_wide(address: int) -> float:
+    _split(unpack(address, _Lookups), broadcast_wide(0.0), WIDE)
     return 0.0

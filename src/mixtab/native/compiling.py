@@ -34,9 +34,9 @@ def _through_cache(function: Callable[..., Any], signature: Any) -> Any:
             return super()._index_key(*arguments), _inlined_sources(), _constants(function)
 
         def load_overload(self, signature: Any, context: Any) -> Any:
-            # numba's own first imports its whole compiler, which takes a quarter of a second and is not needed.
+            # numba's own first imports its whole compiler, which only the counting of references needs.
             try:
-                return self._load_overload(signature, context)
+                return (self._load_overload if "_nrt" in OPTIONS else super().load_overload)(signature, context)
             except Exception:
                 return self.flush()  # a damaged file, which the new code then replaces
 

@@ -14,8 +14,18 @@ import numba as nb
 from llvmlite import binding, ir
 from numba.extending import intrinsic, models, register_model
 
+
+def _has_avx512() -> bool:
+    if (chosen := nb.config.CPU_FEATURES) is not None:
+        return "+avx512f" in chosen
+    try:
+        return bool(binding.get_host_cpu_features().get("avx512f"))
+    except RuntimeError:  # LLVM cannot tell on every platform
+        return False
+
+
 LANES = 4  # along a few clusters
-WIDE = 8 if binding.get_host_cpu_features().get("avx512f") else 4  # along rows, along the tape, and along more clusters
+WIDE = 8 if _has_avx512() else 4  # along rows, along the tape, and along more clusters
 SEVERAL = 2 * WIDE  # for functions whose steps would wait for each other in one vector
 BLOCK = 8 * WIDE  # as many rows as the processor's registers can sum at once
 TILE = 8  # the rows that are turned together between lying along clusters and lying along rows
