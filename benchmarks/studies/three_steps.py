@@ -10,8 +10,8 @@ from scipy.special import expit
 from benchmarks.studies.description import stepmix_difference
 from benchmarks.studies.simulated import ITEM_CHANCES, ITEMS, covers, overlapping_items, quiet_fit, true_order
 
-TABLES = 600
-_BESIDE_STEPMIX = 40  # tables; it takes far longer than the rest
+TABLES = 300
+_BESIDE_STEPMIX = 20  # tables; it takes far longer than the rest
 _ROWS = 1000
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from mixtab.analysis.bootstrap import bootstrap_test
 from mixtab.analysis.contrast import Contrast, contrast
+from mixtab.analysis.external import with_all_rows
 from mixtab.analysis.goodness import GoodnessOfFit, goodness_of_fit
 from mixtab.analysis.invariance import Invariance, invariance
 from mixtab.analysis.paragraph import methods_paragraph
@@ -95,7 +96,7 @@ class Analyses:
         >>> fit.goodness_of_fit().p_value  # doctest: +SKIP
         """
         with one_blas_thread():
-            return goodness_of_fit(self.posterior, require_whole("n", n, 1))
+            return goodness_of_fit(with_all_rows(self.posterior), require_whole("n", n, 1))
 
     def stability(self: Any, n: int = 50, prob: float = 0.9, *, progress: bool = False) -> pd.DataFrame:
         """By cluster, its `jaccard` overlap with the likest cluster of a fit to resampled rows.
@@ -116,7 +117,7 @@ class Analyses:
         >>> fit.stability(n=100)  # doctest: +SKIP
         """
         with one_blas_thread(), progress_bar(progress) as report:
-            self.computed["stability"] = stability(self.posterior, require_whole("n", n, 2), prob, report)
+            self.computed["stability"] = stability(with_all_rows(self.posterior), require_whole("n", n, 2), prob, report)
         return self.computed["stability"].set_axis(self.clusters)
 
     def methods(self: Any) -> str:
@@ -150,7 +151,7 @@ class SweepAnalyses:
         >>> sweep.bootstrap_test(n=200, k=[3, 4])  # doctest: +SKIP
         """
         wanted = self if k is None else k if isinstance(k, Iterable) else [k]
-        posteriors = {each: self[each].posterior for each in sorted(wanted)}
+        posteriors = {each: with_all_rows(self[each].posterior) for each in sorted(wanted)}
         with one_blas_thread(), progress_bar(progress) as report:
             return bootstrap_test(posteriors, require_whole("n", n, 1), report)
 

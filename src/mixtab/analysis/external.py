@@ -16,10 +16,21 @@ from mixtab.display.wording import counted
 from mixtab.engine.density import predict
 from mixtab.errors import DataError, SchemaError
 from mixtab.posterior.describe import Outcome, is_a_copy, read_outcomes, rows_with_outcomes, sampling_of
+from mixtab.posterior.posterior import Posterior
 from mixtab.results.fit import FitResult
 
 _DRAWS = 200
 _MOST_LEVELS = 50
+
+
+def with_all_rows(posterior: Posterior) -> Posterior:
+    """For an analysis that would otherwise take the sample of a Dask table for the whole."""
+    if posterior.totals:
+        raise DataError(
+            "This needs the fitted rows, and a fit to a Dask table holds only a sample of them. Fit a table in memory, "
+            "such as ddf.sample(frac=0.01).compute(); regress, contrast and invariance also take one as df."
+        )
+    return posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,8 @@ class External:
         """Clustered columns are refused: relating the clusters to what they were made from proves nothing."""
         if fit.k < least_k:
             raise SchemaError("This fit has a single cluster, so there is nothing to compare. Use a larger k.")
+        if df is None:
+            with_all_rows(fit.posterior)
         if not len(frame := fit.frame if df is None else as_frame(df)) or not names:
             raise DataError(
                 "There is nothing to analyse. Give a table with rows, and name at least one of its columns."
