@@ -1,12 +1,11 @@
-"""Whether the selection of columns sees through 100 columns of noise."""
+"""Whether `select="auto"` sees through 100 columns of noise."""
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 import mixtab as mt
-from benchmarks.studies.simulated import mixed_table, quiet_fit
-from mixtab.analysis.selection import select_columns
+from benchmarks.studies.simulated import mixed_table, quiet_sweep
 
 TABLES = 20
 _NOISE = {
@@ -24,10 +23,8 @@ def with_noise(frame, schema, rng, count=100):
 
 
 def selected(schema, frame, seed):
-    prepared = mt.Mixture(schema, 2).prepare(frame)
-    found = select_columns(prepared.model, prepared.data, range(1, 7))
-    kept = mt.Schema(schema).drop(*found.shared)
-    return found.k, set(kept), quiet_fit(kept, frame, found.k, seed, method="em", cores=1).predict()
+    best = quiet_sweep(mt.Schema(schema, select="auto"), frame, range(1, 6), seed, method="em", cores=1).best
+    return best.k, {name for name, family in best.schema.items() if not family.options.get("shared")}, best.predict()
 
 
 def one_table(seed):

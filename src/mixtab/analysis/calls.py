@@ -101,7 +101,7 @@ class Analyses:
     def stability(self: Any, n: int = 50, prob: float = 0.9, *, progress: bool = False) -> pd.DataFrame:
         """By cluster, its `jaccard` overlap with the likest cluster of a fit to resampled rows.
 
-        Above 0.85 is highly stable, and below 0.6 is not to be trusted. `dissolved` is the share of resamples in which
+        Above 0.75 is stable, and below 0.6 is not to be trusted. `dissolved` is the share of resamples in which
         the overlap was a half or less. A report shows the latest result.
 
         Parameters
@@ -117,7 +117,9 @@ class Analyses:
         >>> fit.stability(n=100)  # doctest: +SKIP
         """
         with one_blas_thread(), progress_bar(progress) as report:
-            self.computed["stability"] = stability(with_all_rows(self.posterior), require_whole("n", n, 2), prob, report)
+            self.computed["stability"] = stability(
+                with_all_rows(self.posterior), require_whole("n", n, 2), prob, report
+            )
         return self.computed["stability"].set_axis(self.clusters)
 
     def methods(self: Any) -> str:

@@ -104,7 +104,7 @@ class RatioTests:
         # What all groups of a PSU have in common cancels when they are compared.
         between = sum(own * sizes.sum() / size for own, size in zip(apart, sizes, strict=True)) - together
         # Only a design can truly make the plain test too cautious; otherwise a scale below 1 is chance.
-        return cls(groups.information(points), between / (len(points) - 1), float(sampling.is_simple))
+        return cls(groups.information(points), np.asarray(between) / (len(points) - 1), float(sampling.is_simple))
 
     def p_value(self, ratio: float, df: int, tested: Iterable[Variable], differing: Iterable[Variable]) -> float:
         """Of letting the `tested` variables differ between the groups, beside those `differing` already."""

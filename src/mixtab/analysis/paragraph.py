@@ -28,7 +28,7 @@ def _joined(items: Iterable[object], most: int = 100) -> str:
 
 
 def _model(fit: FitResult) -> Iterator[str]:
-    model, by_family = fit.posterior.model, defaultdict(list)
+    model, by_family = fit.posterior.model, defaultdict[str, list[str]](list)
     for part in model.columns.values():
         by_family[part.family.name].extend(source.name for source in part.column.modelled)
     families = _joined(

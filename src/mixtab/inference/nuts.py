@@ -1,6 +1,6 @@
 """NUTS from the competitive modes, and again wherever the first chains show that to be needed."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def rerun_if_needed(job: Job, result: Draws) -> Draws:
     """Sample again, in the way that the failure of a first run calls for."""
     if len(result.history.nuts) != 1 or not result.modes or result.mixing is None or _has_converged(result):
         return result
-    first = result.history.nuts[0]
+    first, rhat = result.history.nuts[0], result.mixing.worst_rhat
     # Short runs cannot pass the thresholds, and redundant clusters leave nothing definite to converge to.
     if first.chains * first.draws < 2.5 * MIN_ESS or _has_redundant_clusters(job, result):
         return result
@@ -51,7 +51,7 @@ def rerun_if_needed(job: Job, result: Draws) -> Draws:
     if _has_converged(result, _RHAT_BY_CHANCE):
         earlier = Chains(result.points, result.statistics)
         result = _later(result, _run(job, "extended", whitenings, settings, progress, result.history, earlier))
-    elif result.mixing.worst_rhat > _STUCK:
+    elif rhat > _STUCK:
         found = search.finish(job.density, [chain[len(chain) // 2 :].mean(0) for chain in result.points])
         peaks = weigh(job, sorted(found, key=lambda mode: -mode.merit), peaks)
         whitenings = _spread_over(peaks[:1], first.chains)
@@ -123,12 +123,18 @@ def _run(
         points = flat.reshape(points.shape)
     except Exception as error:  # the draws may have taken long, and are worth having as they are
         failure = repr(error)
+    rhat, ess, tail_ess = mixing.extremes if mixing else (None, None, None)
     run = NutsRun(
-        purpose, len(whitenings), settings.draws, settings.tune, settings.thin, settings.target_accept,
-        settings.max_depth, int(statistics["diverging"].sum()),
-        int((statistics["tree_depth"] >= settings.max_depth).sum()), *(mixing.extremes if mixing else (None,) * 3),
-        failure,
-    )  # fmt: skip
+        purpose=purpose,
+        chains=len(whitenings),
+        **asdict(settings),
+        divergences=int(statistics["diverging"].sum()),
+        at_max_depth=int((statistics["tree_depth"] >= settings.max_depth).sum()),
+        max_rhat=rhat,
+        min_ess=ess,
+        min_tail_ess=tail_ess,
+        failure=failure,
+    )
     return Draws("nuts", points, statistics, replace(history, nuts=(*history.nuts, run), unmatched=failure), mixing)
 
 

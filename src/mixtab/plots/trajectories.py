@@ -108,7 +108,8 @@ def _draw_averages(axes: Axes, fit: FitResult, values: np.ndarray, times: np.nda
     bands = np.digitize(times[seen], np.linspace(times[seen].min(), times[seen].max(), _BANDS + 1)[1:-1])
     for own, colour in zip(weights.T, fit.colours, strict=True):
         sizes, *sums = (np.bincount(bands, own * each) for each in (1, times[seen], values[seen]))
-        axes.scatter(*(total[sizes > 1] / sizes[sizes > 1] for total in sums), 22, colour, alpha=0.7, linewidths=0)
+        x, y = (total[sizes > 1] / sizes[sizes > 1] for total in sums)
+        axes.scatter(x, y, 22, colour, alpha=0.7, linewidths=0)
 
 
 def _curves(fit: FitResult, part: ColumnPart, values: dict, time: Regressor, grid: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Uncertainty that the draws do not carry by themselves: that of EM's estimate, and that of a survey's design."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -69,10 +70,12 @@ def _of_estimate(model: Model, data: Dataset, points: np.ndarray, cores: int, gr
     noise = rng.standard_normal((_POINTS // 2, model.size))
     if len(noise) > 2 * model.size:  # so that chance adds nothing to their covariance
         noise = noise @ _power(noise.T @ noise / len(noise), -0.5)
-    shifts = noise @ root + noise * at_limit / (np.e * np.maximum(np.abs(gradient), 1e-15))
+    shifts = noise @ root + noise * at_limit / (math.e * np.maximum(np.abs(gradient), 1e-15))
     shifts *= _heavier_tails(len(shifts), data.sampling, rng)
     # A long shift on the logit or log scale would cross the whole range; beyond 1 it acts on the parameter's own.
-    shifts = np.where(bounded & (np.abs(shifts) > 1), np.sign(shifts) * np.log(np.e * np.abs(shifts) + 1e-300), shifts)
+    shifts = np.where(
+        bounded & (np.abs(shifts) > 1), np.sign(shifts) * np.log(math.e * np.abs(shifts) + 1e-300), shifts
+    )
     return Uncertainty(point + np.vstack([shifts, -shifts]), point + _TINY_STEP * np.vstack([0 * point, root]))
 
 

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 import mixtab as mt
 from benchmarks.studies.noise_columns import with_noise
 from benchmarks.studies.simulated import mixed_table
-from mixtab.analysis.selection import select_columns
+from mixtab.choosing.selection import select_columns
 
 
 def select(schema, frame, ks=()):
@@ -19,10 +19,10 @@ def test_heart_keeps_eight_columns_as_varsellcm_does(data_dir):
     heart = pd.read_csv(data_dir / "heart.csv")
     heart.loc[0, "Age"] = np.nan
     numbers = dict.fromkeys(["RestBloodPressure", "SerumCholestoral", "MaxHeartRate"], "normal") | {"Age": "poisson"}
-    schema = mt.Schema(dict.fromkeys(heart.columns[:12], "categorical") | numbers)
-    shared = select(schema, heart).shared
-    found = fit(schema | {name: schema[name].with_options(shared=True) for name in shared}, heart, 2, method="em")
-    assert len(shared) == 4 and adjusted_rand_score(heart["Class"], found.predict()) == pytest.approx(0.266, abs=0.001)
+    schema = mt.Schema(dict.fromkeys(heart.columns[:12], "categorical") | numbers, select="auto")
+    found = fit(schema, heart, 2, method="em")
+    assert sum(not family.options.get("shared") for family in found.schema.values()) == 8
+    assert adjusted_rand_score(heart["Class"], found.predict()) == pytest.approx(0.266, abs=0.001)
 
 
 def test_a_hundred_columns_of_noise_change_nothing():
