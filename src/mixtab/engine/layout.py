@@ -51,7 +51,17 @@ class Layout:
             aligned_zeros, (size, size * (n_rows // BLOCK if sources.nonlinear else 1), n_rows, n_rows * self.k)
         )
         record = Pass(
-            mode, self.k, cursor, *handles, len(sources.linear), factors[linear], gradient[linear], weights, *memory
+            mode,
+            self.k,
+            cursor,
+            handles[0],
+            handles[1],
+            handles[2],
+            len(sources.linear),
+            factors[linear],
+            gradient[linear],
+            weights,
+            *memory,
         )
         return pass_over_rows.bind(record, calls)
 

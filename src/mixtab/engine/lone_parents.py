@@ -54,8 +54,9 @@ def _lone_parents(model: Model, cells: Arrays) -> Iterator[tuple[ColumnPart, lis
             children.setdefault(parent.name, []).append(part)
     missing = {name: np.isnan(values) for name, values in cells.items()}
     for name, own in children.items():
-        part = model.columns.get(name)
-        if part is None or part.grid is None or any(child.family.is_vector for child in own):
+        if name not in model.columns or any(child.family.is_vector for child in own):
+            continue
+        if (part := model.columns[name]).grid is None:
             continue
         gaps = [missing[other.name] for other in part.parents]
         for child in own:

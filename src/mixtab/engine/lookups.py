@@ -75,7 +75,7 @@ class Lookups:
             if pairs is None or len(pairs) > most:
                 done.append((size, start, codes))
                 continue
-            heapq.heapreplace(waiting, (len(pairs), end, joint))
+            heapq.heapreplace(waiting, (len(pairs), end, np.asarray(joint)))
             joins.append(np.column_stack([start + pairs // other_size, other_start + pairs % other_size]))
             end += len(pairs)
         return cls(
@@ -88,7 +88,15 @@ class Lookups:
         width = self.slots.shape[1]
         memory = (aligned_zeros(len(factors) + len(self.joins) // 2 * width) for _ in range(2))
         record = _Lookups(
-            cursor, *self.codes.shape[:2], width, self.codes.ravel(), self.joins, factors, gradient, *memory
+            cursor,
+            len(self.codes),
+            self.codes.shape[1],
+            width,
+            self.codes.ravel(),
+            self.joins,
+            factors,
+            gradient,
+            *memory,
         )
         routines = (_forward, _backward, _finish) if width == LANES else (_forward_wide, _backward_wide, _finish_wide)
         return [routine.bind(record) for routine in routines]

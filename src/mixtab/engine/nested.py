@@ -82,7 +82,8 @@ class Nested:
         offsets, n_rows = aligned_zeros(rounded_up(len(self.offsets), BLOCK)), rounded_up(len(rows), WIDE)
         offsets[: len(self.offsets)] = self.offsets
         record = _Nested(
-            outer, cursor, *handles, len(self.sources.linear), self.n_copies, self.sign, rows,
+            outer, cursor, handles[0], handles[1], handles[2],
+            len(self.sources.linear), self.n_copies, self.sign, rows,
             self.targets[rows] % BLOCK, np.searchsorted(self.targets[rows], np.arange(0, self.n_outer + BLOCK, BLOCK)),
             offsets, aligned_zeros((1 + lanes_for(self.k)) * BLOCK),
             *(aligned_zeros(self.k * size).reshape(self.k, -1) for size in (len(offsets), n_rows, n_rows)),

@@ -73,7 +73,7 @@ def _record_parameters(model: Model, tape: Tape, with_prior: bool) -> tuple[dict
 class TapedScores:
     """`Scores` on a tape."""
 
-    xp = np
+    xp: Any = np
 
     def __init__(self, tape: Tape, table: Table, k: int) -> None:
         self.k, self._tape, self._n_rows = k, tape, len(table)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numba as nb
 
-OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 # Routines allocate nothing, so they are spared the counting of references, if numba still has this private option.
 with suppress(AttributeError):
     OPTIONS |= {"_nrt": False} if hasattr(nb.core.cpu.CPUTargetOptions, "_nrt") else {}

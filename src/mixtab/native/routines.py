@@ -108,7 +108,7 @@ def _field_types(record_class: Any) -> list[Any]:
 def _pack(record: Any) -> np.ndarray:
     """A word for each number; and for each array, which is borrowed, its address and its shape."""
     words: list[int] = []
-    for name, field, (dtype, ndim) in zip(record._fields, record, _field_forms(type(record)), strict=True):
+    for name, field, (dtype, ndim) in zip(record._fields, record, _field_forms(record.__class__), strict=True):
         if not ndim:
             words.append(field)
             continue

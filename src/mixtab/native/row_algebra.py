@@ -6,11 +6,13 @@ the cluster is done once a row.
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln
 
 from mixtab.native import machine as op
 from mixtab.native.row_machine import SQUARE, SUM
@@ -38,16 +40,17 @@ class Step:
 
 type Sum = dict[Column | Step | None, int]  # each term's coefficient, as a slot; None is the constant term
 
-_ON_COLUMNS = {
+_ON_COLUMNS: dict[int, Callable[[Any, Any], Any]] = {
     op.LOG: lambda x, _: np.log(x),
     op.RECIPROCAL: lambda x, _: 1 / x,
     op.MULTIPLY: np.multiply,
     op.WHEN: lambda x, condition: np.where(condition == 0, 0.0, x),
+    op.LOG_GAMMA: lambda x, _: gammaln(x),
     op.LESS: np.less,
     op.EQUAL: np.equal,
 }
-_CHEAP = (SUM, SQUARE, op.MULTIPLY, op.WHEN, op.RECIPROCAL)
-_BINARY = (op.POWER, op.LESS, op.EQUAL)
+_CHEAP = (SUM, SQUARE, op.MULTIPLY, op.MAXIMUM, op.WHEN, op.RECIPROCAL)
+_BINARY = (op.MAXIMUM, op.POWER, op.LESS, op.EQUAL)
 
 
 class RowAlgebra:
@@ -135,12 +138,6 @@ class RowAlgebra:
             if isinstance(condition, Column):
                 return self._distributed(op.WHEN, a, condition)
             return {self._step(op.WHEN, a, condition): ONE}
-        if operation == op.MAXIMUM:
-            a, b = {self._operand(a): ONE}, {self._operand(b): ONE}
-            is_less = self._apply(op.LESS, a, b)
-            return self._added(
-                self._apply(op.WHEN, b, is_less), self._apply(op.WHEN, a, self._apply(op.EQUAL, is_less, {}))
-            )
         if operation in _BINARY:
             return {self._step(operation, a, self._operand(b)): ONE}
         term, coefficient = _only_term(a)

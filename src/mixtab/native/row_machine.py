@@ -26,6 +26,7 @@ from mixtab.native.lanes import (
     load_wide,
     scale,
     store,
+    subtract,
     total,
     unless_zero,
 )
@@ -141,7 +142,10 @@ def _adjoint_of_sum(m: RowMachine, data: int, instruction: int) -> Any:
     if operation == SUM:
         return adjoint
     if operation != op.MULTIPLY:
-        return carry(adjoint, load_block(m.values, result + BLOCK))
+        carried = carry(adjoint, load_block(m.values, result + BLOCK))
+        if operation == op.MAXIMUM and m.terms[last, ADJOINT] != ABSENT:
+            _add_adjoint(m, last, 1.0, subtract(adjoint, carried))
+        return carried
     if m.terms[last, ADJOINT] != ABSENT:
         _add_adjoint(m, last, 1.0, carry(adjoint, load_block(m.values, result + BLOCK)))
     return carry(adjoint, load_block(_place(m, data, last), 0))

@@ -79,7 +79,6 @@ class RowWriter:
         for register, total in enumerate(sums):
             if total:
                 self._write(rm.SCORE, total, mask)[rm.RESULT] = register * BLOCK
-        self._n_adjoints = max(self._n_adjoints, self._next_adjoint)
         self._plan_backward(self._instructions[start:])
 
     def program(self) -> RowProgram:
@@ -107,10 +106,11 @@ class RowWriter:
                 self._places[term] = (self._n_values, self._next_adjoint, 0)
                 self._n_values += BLOCK * (1 if term.operation == rm.SUM else 2)
                 self._next_adjoint += BLOCK
+                self._n_adjoints = max(self._n_adjoints, self._next_adjoint)
         return self._places[term]
 
     def _write(self, operation: int, total: Sum, second: Column | Step | None) -> list[int]:
-        terms = [(None, total.get(None, ZERO))]
+        terms: list[tuple[Column | Step | None, int]] = [(None, total.get(None, ZERO))]
         for term, slot in total.items():
             is_sum = isinstance(term, Step) and term.operation == rm.SUM and None not in term.sum
             if is_sum and slot == ONE and self._uses[term] == 1:  # it needs no register of its own
@@ -134,7 +134,7 @@ class RowWriter:
             if operation != rm.SCORE and (adjoint not in reached or operation in op.COMPARISONS):
                 instruction[rm.RESULT_ADJOINT] = ABSENT
                 continue
-            for term in [self._terms[last]] * (operation == op.MULTIPLY) + self._terms[first + 1 : last]:
+            for term in [self._terms[last]] * (operation in (op.MULTIPLY, op.MAXIMUM)) + self._terms[first + 1 : last]:
                 if term[rm.ADJOINT] != ABSENT and term[rm.ADJOINT] not in reached:
                     reached.add(term[rm.ADJOINT])
                     term[rm.FLAGS] |= rm.FIRST_TO_ADD

@@ -47,8 +47,8 @@ class RowTable:
         coefficients, gradient = np.zeros((2, len(slots)))
         calls = self.program.bind(cursor, coefficients, gradient)
         record = _Table(
-            cursor, *(call.handle for call in calls), n_rows, slots, self.outputs[0].ravel(), values, adjoints,
-            coefficients, gradient, aligned_zeros((k + 1) * BLOCK),
+            cursor, calls[0].handle, calls[1].handle, calls[2].handle, n_rows, slots, self.outputs[0].ravel(), values,
+            adjoints, coefficients, gradient, aligned_zeros((k + 1) * BLOCK),
         )  # fmt: skip
         return _forward.bind(record, calls), _backward.bind(record, calls)
 

@@ -61,7 +61,7 @@ def trace_row(
     Only if it `may_choose` can it pick parameters by an index that differs from row to row.
     """
     interpreter = _RowInterpreter(tape, _MOST_CHOICES * may_choose)
-    inputs = [_Data(array[:1], array) for array in data.values()]
+    inputs: list[Any] = [_Data(array[:1], array) for array in data.values()]
     inputs += [value for value in parameters.values() if isinstance(value, Traced | np.ndarray)]
     with np.errstate(all="ignore"):
         result = interpreter.placeholders(interpreter.run(graph_of(formula, (), {**data, **parameters}), inputs))

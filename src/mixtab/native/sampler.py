@@ -75,7 +75,7 @@ def takes_pointers() -> bool:
 
     def log_density() -> float:
         gradient[:] = -point
-        return -(point @ point) / 2
+        return -float(point @ point) / 2
 
     try:
         chain = Chain(Target(Call.into_python(log_density), point, gradient), np.ones(2), True, draws=2, tune=2, seed=1)

@@ -54,7 +54,9 @@ class Runner:
         self.values, self.adjoints, self.externals = values, adjoints, [call for pair in pairs for call in pair]
         handles = np.array([call.handle for call in self.externals], np.int64).reshape(-1, 2, 2).swapaxes(0, 1).copy()
         starts = np.cumsum([0, *map(len, by_run)])
-        machine = Machine(program.runs, program.left, program.right, values, slopes, adjoints, *handles, starts)
+        machine = Machine(
+            program.runs, program.left, program.right, values, slopes, adjoints, handles[0], handles[1], starts
+        )
         self.forward, self.backward = forward.bind(machine, pairs), backward.bind(machine, pairs)
 
 
