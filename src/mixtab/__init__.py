@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         ZeroInflatedNegativeBinomial,
         ZeroInflatedPoisson,
     )
+    from mixtab.families.parameters import Parameter
     from mixtab.fit import Fit
     from mixtab.loading import load
     from mixtab.mixture import Mixture
@@ -69,6 +70,7 @@ __all__ = [
     "Normal",
     "OneHot",
     "Ordinal",
+    "Parameter",
     "Poisson",
     "Prior",
     "Schema",
@@ -86,6 +88,7 @@ __all__ = [
 _HOMES = {
     "Fit": "fit",
     "load": "loading",
+    "Parameter": "families.parameters",
     "read": "data.files",
     "Membership": "model.membership",
     "Mixture": "mixture",

@@ -1,12 +1,12 @@
 """Carries out what a schema leaves to be found: which columns to share, and which depend on which."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mixtab.choosing.dependence import DependenceFinder, Descriptions
 from mixtab.choosing.selection import select_columns
+from mixtab.choosing.structure import with_options
 from mixtab.data.dataset import Dataset
 from mixtab.limits import available_cores
 from mixtab.model.model import Model
@@ -30,12 +30,7 @@ def with_selection(schema: Schema, model: Model, data: Dataset, ks: list[int], c
     """One selection serves every K, so that their clusters rest on the same columns."""
     if not schema.select or not (shared := select_columns(model, data, ks, cores).shared):
         return model
-    columns = tuple(
-        replace(column, family=column.family.with_options(shared=True)) if column.name in shared else column
-        for column in model.encoding.columns
-    )
-    encoding = replace(model.encoding, columns=columns)
-    return Model.resolve(encoding, data.table, model.k, model.concentration, model.membership)
+    return with_options(model, data.table, {name: {"shared": True} for name in shared})
 
 
 def with_dependence(schema: Schema, model: Model, data: Dataset, cores: int) -> Resolved:
@@ -45,7 +40,7 @@ def with_dependence(schema: Schema, model: Model, data: Dataset, cores: int) -> 
     found = finder.describe(model.k)
     if not found.chosen.structure:
         return Resolved(model, None, found)
-    return Resolved(*finder.for_whole_table(found.chosen), found)
+    return Resolved(*finder.for_whole_table(finder.with_own_slopes(found.chosen)), found)
 
 
 def spelt_out(schema: Schema, model: Model) -> Schema:
@@ -53,7 +48,7 @@ def spelt_out(schema: Schema, model: Model) -> Schema:
     if not (schema.related or schema.select):
         return schema
     found = {
-        name: schema[name].with_options(**{key: part.family.options.get(key) for key in ("given", "shared")})
+        name: schema[name].with_options(**{key: part.family.options.get(key) for key in ("given", "slopes", "shared")})
         for name, part in model.columns.items()
     }
     return Schema(found, related=False, select=False, reasons=schema.reasons, skipped=schema.skipped)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import entr
 
 from mixtab.choosing.discriminant import best_memberships, whiten
-from mixtab.choosing.structure import Structure, Terms, find_structure, with_structure
+from mixtab.choosing.structure import Structure, Terms, find_structure, unequal_slopes, with_options, with_structure
 from mixtab.data.dataset import Dataset
 from mixtab.data.table import is_missing
 from mixtab.inference.climb import Climber, Mode
@@ -145,6 +145,16 @@ class DependenceFinder:
         if independent.agreement(shared) < _SAME:
             own = max(own, self._climbed(free, structure, [independent.membership], own), key=_by_bic)
         return Descriptions(independent, shared, self._refined(own, share_spreads=False))
+
+    def with_own_slopes(self, description: Description) -> Description:
+        """Slopes for each cluster where they pay, unless that turns the clusters into kinds of regression."""
+        if description.model.k == 1 or not (
+            names := unequal_slopes(self._terms, description.membership, description.structure)
+        ):
+            return description
+        model = with_options(description.model, self._scales_from, {name: {"slopes": "each"} for name in names})
+        found = self._climbed(model, description.structure, [description.membership], description)
+        return max(description, found, key=_by_bic) if found.agreement(description) >= _OVERRULE else description
 
     def for_whole_table(self, description: Description) -> tuple[Model, np.ndarray]:
         """The model with its priors scaled from all rows, and the same mode in its coordinates."""

@@ -4,7 +4,9 @@ Every column is reduced to its residuals within the clusters, and treated as nor
 which takes milliseconds; the model itself is then fitted with each column's own family.
 """
 
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -19,7 +21,7 @@ type Structure = dict[str, tuple[str, ...]]  # the parents of each column that h
 _MOST_PARENTS = 8
 _MOST_LEVELS = 12
 _MOST_ROWS = 3_000  # more rows than this count as this many, or the faintest dependence would be worth modelling
-_FEW_MISSING, _MOST_MISSING = 0.02, 0.3  # a missing parent is costly, so such columns come late, or are no parents
+_MOST_MISSING = 0.3  # a missing parent is costly, so columns with gaps come late, and beyond this are no parents
 _COVARIATE, _NEVER_A_PARENT = -1, 4  # ranks
 _OUTLIER = 4.0  # standard deviations
 _PRIOR_ROWS = 5  # that steady a small cluster's spread
@@ -48,7 +50,7 @@ class Terms:
         missing = np.array([np.average(np.isnan(block[:, 0]), weights=table.weights) for block in blocks])
         # Labels come first: a number given a label is a plain shift, but a label given a number leaves it two-humped.
         kinds = np.array([0 if part.column.levels and not part.family.is_ordered else 1 for part in parts])
-        ranks = kinds + 2 * (missing > _FEW_MISSING) + _NEVER_A_PARENT * (missing > _MOST_MISSING)
+        ranks = kinds + 2 * (missing > 0) + _NEVER_A_PARENT * (missing > _MOST_MISSING)
         covariates = [covariate for covariate in model.covariates if len(covariate.levels) < _MOST_LEVELS]
         blocks += [covariate.terms(table.inputs[covariate.name]) / covariate.sds for covariate in covariates]
         values = np.hstack([np.zeros((len(table), 0)), *blocks])
@@ -62,21 +64,27 @@ class Terms:
             np.append(ranks, np.full(len(covariates), _COVARIATE)),
         )
 
-    def correlations(self, membership: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Pooled over the clusters; and the weight of the rows in which each term was seen."""
+    def within_clusters(self, membership: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each cluster, the sums of products of the residuals, in standard deviations; and those deviations."""
         weighted = membership * self.weights[:, None]
         counts = weighted.T @ self.seen + 1e-9
         means = weighted.T @ self.values / counts
         squares = np.maximum(weighted.T @ self.values**2 - counts * means**2, 0)
         pooled = squares.sum(0) / counts.sum(0) + 1e-9
         sds = np.sqrt((squares + _PRIOR_ROWS * pooled) / (counts + _PRIOR_ROWS))
-        products = np.zeros((len(self.owners), len(self.owners)))
         for own, mean, sd in zip(weighted.T, means, sds, strict=True):
             rows = own > 1e-3 * self.weights
             residuals = np.clip((self.values[rows] - mean) / sd, -_OUTLIER, _OUTLIER) * self.seen[rows]
-            products += (residuals.T * own[rows]) @ residuals
+            yield (residuals.T * own[rows]) @ residuals, sd
+
+    def correlations(self, membership: np.ndarray) -> np.ndarray:
+        """Pooled over the clusters."""
+        products = reduce(np.add, (products for products, _ in self.within_clusters(membership)))
         scale = np.sqrt(np.diag(products)) + 1e-9
-        return products / np.outer(scale, scale), counts.sum(0)
+        return products / np.outer(scale, scale)
+
+    def of_columns(self, names: Iterable[str]) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.owners, [self.names.index(name) for name in names]))
 
 
 def _is_free(part: ColumnPart) -> bool:
@@ -87,7 +95,7 @@ def find_structure(terms: Terms, membership: np.ndarray) -> Structure:
     """The parents that pay for their slopes by the extended BIC (Chen and Chen, 2008)."""
     if len(terms.names) < 2:
         return {}
-    correlations, counts = terms.correlations(membership)
+    correlations, counts = terms.correlations(membership), terms.weights @ terms.seen
     structure, earlier = {}, terms.ranks == _COVARIATE
     for column in _order(terms, correlations)[earlier.sum() :]:
         n_rows = min(counts[terms.owners == column][0] - membership.shape[1], _MOST_ROWS)
@@ -134,17 +142,42 @@ def _forward_selection(
     return parents
 
 
+def unequal_slopes(terms: Terms, membership: np.ndarray, structure: Structure) -> list[str]:
+    """The columns whose slopes differ between clusters by enough to pay for a set in each."""
+    sizes, found = terms.weights @ membership + 1e-9, []
+    products = np.array([product * np.outer(sd, sd) for product, sd in terms.within_clusters(membership)])
+    steady = products + _PRIOR_ROWS * products.sum(0) / sizes.sum() + 1e-9 * np.eye(len(terms.owners))
+    n_rows = min(sizes.sum(), _MOST_ROWS)
+    for name, given in structure.items():
+        own, parents, gain = terms.of_columns([name]), terms.of_columns(given), 0.0
+        among = steady[:, parents[:, None], parents]
+        for term in own:
+            cross, total = steady[:, parents, term], steady[:, term, term]
+            least = np.maximum(total - (np.linalg.solve(among, cross[..., None])[..., 0] * cross).sum(1), 1e-4 * total)
+            common = np.linalg.solve(np.tensordot(sizes / least, among, 1), (sizes / least) @ cross)
+            left = np.maximum(total - 2 * cross @ common + among @ common @ common, least)
+            gain += n_rows * np.average(np.log(left / least), weights=sizes) / 2
+        if gain > (len(sizes) - 1) * len(own) * len(parents) * np.log(n_rows) / 2 + np.log(len(terms.names)):
+            found.append(name)
+    return found
+
+
 def with_structure(model: Model, table: Table, structure: Structure, share_spreads: bool) -> Model:
     """The model with these further parents. The related columns' spreads can be the same in all clusters."""
-    parents, columns = {name for given in structure.values() for name in given}, []
-    for part in model.columns.values():
-        options: dict = {"given": structure[part.name]} if part.name in structure else {}
-        if share_spreads and (options or part.name in parents) and "shared" not in part.family.options:
-            options["shared"] = _spreads(part)
-        columns.append(replace(part.column, family=part.family.with_options(**options)))
-    given = {source.name: source for source in model.encoding.given}
-    given |= {source.name: source for source in model.encoding.covariates if source.name in parents}
-    encoding = replace(model.encoding, columns=tuple(columns), given=tuple(given.values()))
+    parents = {name for given in structure.values() for name in given}
+    options: dict[str, dict] = {name: {"given": given} for name, given in structure.items()}
+    for name, part in model.columns.items():
+        if share_spreads and (name in structure or name in parents) and "shared" not in part.family.options:
+            options.setdefault(name, {})["shared"] = _spreads(part)
+    return with_options(model, table, options)
+
+
+def with_options(model: Model, table: Table, options: Mapping[str, dict]) -> Model:
+    """The model with other options for some columns' families, resolved again from the table."""
+    encoding = model.encoding
+    columns = tuple(replace(c, family=c.family.with_options(**options.get(c.name, {}))) for c in encoding.columns)
+    parents = {name for column in columns for name in column.family.given}
+    encoding = replace(encoding, columns=columns, given=tuple(s for s in encoding.inputs.values() if s.name in parents))
     return Model.resolve(encoding, table, model.k, model.concentration, model.membership)
 
 
