@@ -133,7 +133,8 @@ class Schema(Mapping[str, Family]):
         reasons = {n: why for n, why in self._reasons.items() if n not in added or _same_reading(added[n], self[n])}
         return Schema(
             {**kept, **added},
-            **(self._searches | ({name: "auto" for name in ("related", "select") if getattr(added, name, False)})),
+            related=self.related or getattr(added, "related", False),
+            select=self.select or getattr(added, "select", False),
             reasons=reasons,
             skipped=self._skipped,
         )

@@ -53,6 +53,8 @@ def test_a_fraction_among_counts_and_a_zero_among_amounts_are_scored(fitted):
 def test_what_is_implausible_or_declared_is_still_refused(fitted):
     with pytest.raises(mt.DataError, match="-500 in row 0"):
         fitted.predict(TABLE[:1].assign(c=-500))
+    with pytest.raises(mt.DataError, match="999 in row 0"):
+        fitted.predict(TABLE[:1].assign(child=999))
     with pytest.raises(mt.DataError, match="'maybe' in row 0"):
         fitted.predict(TABLE[:1].assign(d="maybe"))
     with pytest.raises(mt.DataError, match=r"8\.5 in row 0"):

@@ -23,6 +23,7 @@ nan = np.nan
         (["10", "9", "-1", "007", "7"], ["-1", "007", "7", "9", "10"]),
         (["item 10", "Item 2", "apple"], ["apple", "Item 2", "item 10"]),
         ([" Married", "married", "MARRIED ", "married ", "Single"], ["married", "Single"]),
+        (["O'Neil", "O’Neil", "O'Neil"], ["O'Neil"]),
         (["PhD", "phd", "PhD", "ＰｈＤ"], ["PhD"]),
         (["yes", "No", "YES", "yes"], ["No", "yes"]),
         (["y", "Y", "n", "N"], ["N", "Y"]),

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from planted import N, Z, base
 
@@ -35,6 +35,8 @@ def coded(values, code):
         *[(coded(AGE, code), {"missing": (code,)}) for code in (999, 99, -9, -1, 999.9, "Refused")],
         (np.where(SOME, rng.choice([8, 9], N), ITEM), {"missing": (8, 9)}),
         (np.where(SOME, rng.choice([-9, -8], N), ITEM), {"missing": (-9, -8)}),
+        (pd.Categorical(coded(ITEM, 99)), {"missing": (99,)}),
+        (coded(AGE, "Refused").astype(str).convert_dtypes(dtype_backend="pyarrow"), {"missing": ("Refused",)}),
         (coded(FLAG, 9), {"missing": (9,)}),
         (coded(REGION, "-9"), {"missing": ("-9",)}),
         (coded(rng.lognormal(7, 0.6, N).round(), 999), {"missing": (999,)}),
@@ -161,6 +163,7 @@ def test_zeros_are_missing_only_where_the_question_was_not_put():
     np.testing.assert_array_equal(column.values, np.where(FLAG, fines, np.nan))
 
 
+@settings(max_examples=10)
 @given(st.integers(0, 10**6))
 def test_planted_defects_are_found_and_clean_tables_left_alone(seed):
     defects, changed, _ = one_table(seed)

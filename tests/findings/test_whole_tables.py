@@ -61,8 +61,9 @@ def test_every_finding_is_in_the_schema_with_its_reason(fitted):
         assert word in schema.reasons[name]
 
 
-def test_the_clusters_are_those_of_the_clean_table(fitted):
-    assert adjusted_rand_score(Z, fitted.predict()) > 0.9
+def test_the_clusters_are_those_of_the_clean_table(fitted, export):
+    best = mt.sweep(fitted.schema, export, range(1, 5), method="em", seed=1, progress=False).best
+    assert best.k == 2 and adjusted_rand_score(Z, best.predict()) > 0.9
 
 
 def test_findings_survive_editing_toml_code_and_saving(fitted, export, tmp_path):
@@ -113,7 +114,7 @@ def test_imputing_fills_codes_and_gaps_but_no_question_that_was_not_put(fitted, 
 
 def test_the_results_can_be_shown(fitted):
     assert "travel: bus" in fitted.profiles().to_string()
-    assert "score" in fitted.check().columns.to_string()
+    assert "score" in fitted.check(advice=False).columns.to_string()
 
 
 def test_a_repeating_id_points_to_unit():

@@ -45,8 +45,8 @@ def choose_families(frame: pd.DataFrame, exclude: Iterable[str], weights: str | 
     counted = row_weights > 0
     table = examine(frame if counted.all() else frame[counted], skipped, _as_counts(row_weights[counted]))
     if not table.columns:
-        reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(table.skipped.items())[:8])
-        raise DataError(f"No column can be clustered on ({reasons}). Check the separator and the header row.")
+        why = "; ".join(f"{name!r}: {reason}" for name, reason in list(table.skipped.items())[:8])
+        raise DataError(f"No column can be clustered on ({why}). Check the separator and the header row.")
     for column in table.columns.values():
         if not column.family and (column.n_distinct <= 2 or (column.levels and column.order != "possible")):
             column.family = for_labels(len(column.levels) or 2, column.order == "certain")
@@ -88,7 +88,7 @@ def _choose_by_evidence(table: TypedTable, undecided: list[TypedColumn]) -> None
     places, firsts = distinct_rows([column.values for column in columns])
     has_values = np.any([~np.isnan(column.values[firsts]) for column in columns], axis=0)
     rows = firsts[unweighted_rows(np.bincount(places, table.weights) * has_values, _MOST_ROWS)]
-    samples = {}
+    samples: dict[TypedColumn, Sample] = {}
     for start in range(0, len(undecided), _COLUMNS_AT_ONCE):
         judged = undecided[start : start + _COLUMNS_AT_ONCE]
         together = {*judged, *columns[: _COLUMNS_AT_ONCE - len(judged)]}

@@ -315,7 +315,7 @@ def _require_single_roles(schema: Mapping[str, Family], extras: list[str]) -> No
     if twice := [name for name, count in uses.items() if count > 1]:
         raise SchemaError(
             f"{twice} would be used twice. A column is clustered on once, or is a covariate, the weights, the "
-            "labels or the unit; take it out of the schema with schema.drop(...)."
+            "labels or the unit; take it out of the schema with schema.drop(...), or out of its block's columns=."
         )
 
 

@@ -100,7 +100,7 @@ def _type_columns(table: pd.DataFrame, *, point_is_usual: bool) -> pd.DataFrame:
     """Turn the columns that hold numbers into numbers. The rest stay as written, with empty cells missing."""
     table = table.reset_index(drop=True)
     columns = [column.mask(column == "").infer_objects() for _, column in table.items()]
-    unsettled, marks = {}, set()
+    unsettled, marks = {}, set[str]()
     for position, column in enumerate(columns):
         if column.dtype.kind != "O":
             continue
@@ -115,7 +115,7 @@ def _type_columns(table: pd.DataFrame, *, point_is_usual: bool) -> pd.DataFrame:
                 unsettled[position] = text
             else:
                 columns[position] = _as_column(numbers)
-                marks |= {mark} - {None}
+                marks |= {mark} if mark else set()
     # "1.234" is read as the file's other columns are. If they disagree it stays text, and is refused when used.
     for position, text in unsettled.items():
         evidence = marks | ({"."} if point_is_usual and not text.str.contains(",").any() else set())

@@ -18,7 +18,8 @@ def fill_frame(
 ) -> pd.DataFrame:
     """`completion` has the values of some schema entries in `rows`. A question that was not put stays as it is."""
     found, filled = encoding.locate(frame), frame.copy(deep=False)
-    derived, derived_gaps = {}, {}
+    derived: dict[str, pd.Series] = {}
+    derived_gaps: dict[str, np.ndarray] = {}
     # A column of trials may be modelled too; the trials that its successes were drawn from come last and stand.
     for column in sorted((c for c in encoding.columns if c.name in completion), key=lambda c: c.family.n_given):
         asked = ~column.is_skipped(found, len(frame))[rows]

@@ -95,7 +95,7 @@ def classify(series: pd.Series) -> Kind:
 
     name = " ".join(name_words(str(series.name)))
     if text is not None:
-        has_digits = matches(text, r".*\d.*").all()
+        has_digits = bool(matches(text, r".*\d.*").all())
         if has_id_name(name, n_levels, has_digits) or _mostly(is_code(text), counts, text, share=0.05):
             return _classify_codes(series.name, name, n_levels, n_filled)
         if is_categorical or not _meant_as_numbers(text, counts):

@@ -50,7 +50,8 @@ def find_levels(series: pd.Series) -> tuple[Level, ...]:
             other_case = by_row([_trimmed(cell) == rest[0] for cell in cells], positions)
             raise DataError(
                 f"Column {series.name!r} has {first!r} and also {cite(series, other_case)}, which differ in case alone "
-                "and may be one level or two. Declare levels=[...] with both to keep them apart, or with one to merge."
+                "and may be one level or two. To keep them apart, declare levels=[...] with both or give the column a "
+                "Categorical dtype; to merge them, spell them alike."
             )
     return _in_order(map(commonest, spellings.values()))
 
@@ -84,7 +85,7 @@ def read_codes(
                 codes[position], unmatched[position] = found[0], False
     if unmatched.any() and unknown != "missing":
         listed = ", ".join(map(show, levels[:_MOST_LISTED])) + ", ..." * (len(levels) > _MOST_LISTED)
-        mend = 'Pass unknown="missing" to treat it as missing, or fit again with it among the levels=.'
+        mend = 'Correct it or empty the cell; to predict as if it were missing, pass unknown="missing".'
         if unknown == "undeclared":
             mend = "Correct it, add it to the family's levels=, or list it in its missing=."
         raise DataError(

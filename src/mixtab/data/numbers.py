@@ -163,8 +163,8 @@ def _read_text(
     if (stray := ~(missing | with_point | with_comma | infinite)).any():
         raise refusal(
             stray,
-            "which is not a number. Correct it, or list it in the family's missing=; if these are labels, "
-            "declare it 'categorical'.",
+            "which is not a number. Correct it, empty the cell, or list it in the family's missing=; if these are "
+            "labels, declare it 'categorical'.",
         )
 
     has_unit = matches(text, f".*{_UNIT}.*")

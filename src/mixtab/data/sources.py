@@ -75,7 +75,9 @@ class Source:
             if self.missing:
                 numbers = blank_values(pd.Series(numbers), self.missing).to_numpy(copy=True)
                 with np.errstate(over="ignore"):  # 999.9 has other digits in single precision
-                    numbers[np.isin(numbers, np.float32([v for v in self.missing if isinstance(v, float)]))] = np.nan
+                    numbers[
+                        np.isin(numbers, np.array([v for v in self.missing if isinstance(v, float)], np.float32))
+                    ] = np.nan
             require_moderate(series, numbers)
             return numbers
         cleaned = self._cleaned(series)
@@ -100,7 +102,8 @@ class Source:
     def _nearest_level(self, value: Any) -> float:
         with suppress(DataError):
             *levels, number = read_numbers(pd.Series([*self.levels, value], dtype=object), self.decimal)[0]
-            return float(np.abs(np.array(levels) - number).argmin()) if np.isfinite([*levels, number]).all() else np.nan
+            distances = np.abs(np.array(levels) - number)
+            return float(distances.argmin()) if distances.min() <= 3 * np.ptp(levels) else np.nan
         if not (order := scale_order([*self.levels, value])):
             return np.nan
         place = order.index(value)

@@ -1,4 +1,4 @@
-"""Which families might suit some values: candidates to choose among, and replacements for one that fits badly."""
+"""Which families might suit some values."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ import numpy as np
 
 from mixtab.families.base import FAMILIES, ExponentialFamily, Family
 from mixtab.families.counts import Binomial
-from mixtab.families.supports import SUPPORTS
 
 FEW_VALUES = 12  # so few that each can be a level
 _MANY_VALUES = 30
@@ -93,15 +92,3 @@ def _may_be_count(distinct: np.ndarray, counts: np.ndarray, words: Sequence[str]
     is_named = any(re.fullmatch(_COUNT_NAME, word) for word in words)
     reaches_down = np.average(distinct[above] <= 3, weights=counts[above]) >= 0.02
     return bool(is_named or (reaches_down and (not is_narrow or len(distinct) <= FEW_VALUES)))
-
-
-def replacement(family: Family, symptom: str, values: np.ndarray) -> str:
-    """The name of the family to try when a check finds this symptom; empty if none is likely to do better."""
-    few = len(np.unique(values)) <= FEW_VALUES
-    if few and family.kind == "continuous":
-        return "ordinal"
-    for name in (*family.alternatives.get(symptom, ()), *family.alternatives.get("", ())):
-        support = SUPPORTS[FAMILIES[name].support]
-        if support.contains(values).all() and (few or support.kind != "label" or family.kind == "label"):
-            return name
-    return ""

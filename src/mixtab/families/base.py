@@ -49,7 +49,6 @@ class Family:
     is_ordered: ClassVar[bool] = False  # its labels, as a parent, enter as their positions
     is_derived: ClassVar[bool] = False  # its value is worked out from `table_columns`, and is no column itself
     n_given: ClassVar[int] = 0  # trailing sources that are conditioned on, not modelled
-    alternatives: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # a symptom, or "" for any -> families to try
 
     location: ClassVar[str] = ""  # the parameter that `given=` moves, where a guess from its name would be wrong
     takes_shift: ClassVar[bool] = False  # its density takes `shift=`, the move on the link's scale, and is faster so
@@ -209,7 +208,7 @@ class Family:
         """The parameter that `given=` moves, and its link: "identity", "log", "logit" or "softmax"."""
         unbounded = [name for name, parameter in parameters.items() if parameter.bounds == (-np.inf, np.inf)]
         name = next(
-            name for name in (self.location, "mu", "p", *unbounded, *reversed(parameters)) if name in parameters
+            name for name in (self.location, "mu", "p", *unbounded, *list(parameters)[::-1]) if name in parameters
         )
         if isinstance(parameters[name].vector_link, Simplex):
             return name, "softmax"

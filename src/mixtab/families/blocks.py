@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 from os.path import commonprefix
-from typing import Any
+from typing import Any, ClassVar
 
 from mixtab.errors import SchemaError
 from mixtab.families.base import Family
 
 
 class Block(Family, abstract=True):
-    option_names = ("columns",)
+    option_names: ClassVar[tuple[str, ...]] = ("columns",)
     is_vector = True
 
     def __init__(self, columns: Iterable[str] | None = None, **priors: Any) -> None:

@@ -58,7 +58,6 @@ class Multinomial(_CountVector, ExponentialFamily):
     """Each count falls in one of `columns=`, with probabilities `p`."""
 
     parameter_names = ("p",)
-    alternatives = {"": ("dirichlet_multinomial",)}
 
     def terms(self, value: Tensor, p: Tensor) -> Terms:
         counts = zero_where_missing(value)

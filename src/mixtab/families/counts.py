@@ -13,7 +13,6 @@ from mixtab.families.parameters import Parameter, positive, probability
 
 # Beyond this a negative binomial is a Poisson, and its differences of log-gammas lose their digits.
 _LARGEST_ALPHA = 1e6
-_NARROW = ("ordinal", "normal")  # can vary less than a Poisson
 
 
 def _mean_count(column: Observed) -> Parameter:
@@ -25,7 +24,6 @@ class Poisson(ExponentialFamily):
 
     support = "count"
     parameter_names = ("mu",)
-    alternatives = {"zeros": ("zero_inflated_poisson",), "narrower": _NARROW, "": ("negative_binomial",)}
     takes_shift = True
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
@@ -46,11 +44,6 @@ class NegativeBinomial(Family):
 
     support = "count"
     parameter_names = ("mu", "alpha")
-    alternatives = {
-        "zeros": ("zero_inflated_negative_binomial",),
-        "skew": ("lognormal", "hurdle_lognormal"),
-        "": _NARROW,
-    }
     takes_shift = True
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
@@ -97,7 +90,6 @@ class ZeroInflatedPoisson(_ZeroInflated):
 
     counts = Poisson()
     parameter_names = ("psi", "mu")
-    alternatives = {"narrower": _NARROW, "": ("zero_inflated_negative_binomial",)}
 
 
 class ZeroInflatedNegativeBinomial(_ZeroInflated):
@@ -105,7 +97,6 @@ class ZeroInflatedNegativeBinomial(_ZeroInflated):
 
     counts = NegativeBinomial()
     parameter_names = ("psi", "mu", "alpha")
-    alternatives = {"": ("ordinal", "hurdle_lognormal")}
 
 
 class Binomial(ExponentialFamily):
@@ -116,7 +107,6 @@ class Binomial(ExponentialFamily):
     option_names = ("trials",)
     is_vector = True  # the successes, then the trials
     n_given = 1
-    alternatives = {"": ("ordinal", "negative_binomial")}
 
     def __init__(self, trials: int | str | None = None, **priors: Any) -> None:
         super().__init__(trials=trials, **priors)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
@@ -35,7 +35,7 @@ def _indicators(value: Tensor, n_levels: Any) -> Tensor:
 
 class _Labels(Family, abstract=True):
     support = "label"
-    option_names = ("levels",)
+    option_names: ClassVar[tuple[str, ...]] = ("levels",)
     takes_shift = True
 
     def __init__(self, levels: Iterable[Any] | None = None, **priors: Any) -> None:
@@ -126,7 +126,6 @@ class Ordinal(_Labels):
 
     parameter_names = ("mu", "cutpoints")
     is_ordered = True
-    alternatives = {"": ("categorical",)}
 
     def levels_from(self, found: tuple, ordered: bool) -> tuple:
         if not ordered:

@@ -36,7 +36,6 @@ class Gamma(ExponentialFamily):
 
     support = "positive"
     parameter_names = ("mu", "alpha")
-    alternatives = {"": ("lognormal",)}
     takes_shift = may_be_rounded = True
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
@@ -76,7 +75,6 @@ class Lognormal(ExponentialFamily):
 
     support = "positive"
     parameter_names = ("mu", "sigma")
-    alternatives = {"": ("gamma",)}
     takes_shift = is_additive = may_be_rounded = True
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
@@ -138,7 +136,6 @@ class HurdleGamma(_Hurdle):
 
     above_zero = Gamma()
     parameter_names = ("psi", "mu", "alpha")
-    alternatives = {"": ("hurdle_lognormal",)}
 
 
 class HurdleLognormal(_Hurdle):
@@ -146,7 +143,6 @@ class HurdleLognormal(_Hurdle):
 
     above_zero = Lognormal()
     parameter_names = ("psi", "mu", "sigma")
-    alternatives = {"": ("hurdle_gamma",)}
 
 
 class Beta(ExponentialFamily):

@@ -50,7 +50,6 @@ class Normal(_LocationScale, ExponentialFamily):
     """Mean `mu` and standard deviation `sigma`, which stays above `resolution=` if that is given."""
 
     parameter_names = ("mu", "sigma")
-    alternatives = {"skew": ("gamma", "hurdle_gamma"), "": ("student_t",)}
 
     def terms(self, value: Tensor, **parameters: Tensor) -> Terms:
         return normal_terms(value, **parameters)
@@ -68,7 +67,6 @@ class StudentT(_LocationScale):
     """Centre `mu`, scale `sigma` and degrees of freedom `nu`: a normal that allows for outliers."""
 
     parameter_names = ("mu", "sigma", "nu")
-    alternatives = {"skew": ("lognormal", "hurdle_lognormal")}
 
     def parameters(self, column: Observed) -> dict[str, Parameter]:
         nu = Parameter(Prior.default("Gamma", alpha=2, beta=0.1), 10.0, bounds=(0, np.inf))

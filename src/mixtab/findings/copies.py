@@ -115,7 +115,7 @@ def _is_grouping(fine: TypedColumn, pairs: pd.DataFrame) -> bool:
         return _is_beyond_chance(pairs)
     outside_largest = pairs["rows"].sum() - pairs.groupby("y")["rows"].sum().max()
     # A label that changes only in a gap between clusters is evidence of them, and no banding.
-    return bool(outside_largest >= _EVIDENCE and np.mean([_is_dense(pairs, cut) for cut in cuts]) >= 0.5)
+    return bool(outside_largest >= _EVIDENCE and np.mean([_is_dense(pairs, cut) for cut in cuts.tolist()]) >= 0.5)
 
 
 def _is_dense(pairs: pd.DataFrame, cut: int) -> bool:

@@ -18,7 +18,7 @@ def read_columns(frame: pd.DataFrame, table: TypedTable) -> None:
     problems = Problems()
     found = locate_columns(frame, [name for name in frame.columns if name not in table.skipped])
     if len(found) > 2 and sum(map(is_unnamed, found)) > len(found) / 2:
-        raise DataError("Most columns have no name, so a title may be above the header. Read the file with mt.read.")
+        raise DataError("Most columns have no name, so a title may be above the header. Remove it, or name them.")
     constant = {}
     for name, series in found.items():
         with problems.noted():

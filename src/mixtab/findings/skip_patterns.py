@@ -29,7 +29,8 @@ def find(table: TypedTable) -> None:
     if not questions:
         return
     rows = table.some_rows(1_000)
-    sample, done = np.column_stack([question.values[rows] for question in questions]), set()
+    sample = np.column_stack([question.values[rows] for question in questions])
+    done: set[str] = set()
     for gate in gates:
         if gate.name in done:
             continue
@@ -54,7 +55,7 @@ def _pattern(gate: TypedColumn, question: TypedColumn) -> _Pattern | None:
     filler, skipped = next(iter(fillers.values())), np.isin(gates, list(fillers))
     asked, label = values[~skipped], question.label(filler)
     if (
-        min(skipped.sum(), len(asked)) < _FEWEST_ROWS
+        min(int(skipped.sum()), len(asked)) < _FEWEST_ROWS
         or len(set(asked) - {filler}) < 2
         or np.mean(asked == filler) > 0.5
     ):

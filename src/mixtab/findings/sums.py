@@ -22,7 +22,7 @@ def find(table: TypedTable) -> None:
     correlations, allowed = unit.T @ unit, np.ones(len(columns), bool)
     unexplained = np.diag(np.linalg.inv(correlations + 1e-10 * np.eye(len(columns)))) ** -0.5
     # A total varies more than its parts, so it is tried before them.
-    for j in sorted(np.flatnonzero(unexplained < _UNEXPLAINED), key=lambda j: -sample[:, j].std()):
+    for j in sorted(np.flatnonzero(unexplained < _UNEXPLAINED).tolist(), key=lambda j: -sample[:, j].std()):
         if not allowed[j] or columns[j].levels:
             continue
         others = allowed & (np.arange(len(columns)) != j)

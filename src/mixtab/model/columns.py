@@ -1,6 +1,6 @@
 """Column parts: one entry of the schema, with all that was resolved from the fitted table."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -112,9 +112,9 @@ class ColumnPart:
     @cached_property
     def likelihood(self) -> Likelihood:
         own = {name: parameter for name, parameter in self.parameters.items() if name != SLOPE}
-        location = self.family.location_of(own) if self.parents or self.family.is_additive else ()
+        location, link = self.family.location_of(own) if self.parents or self.family.is_additive else ("", "identity")
         censoring = Censoring.of(self.name, self.family, self.rounding.step)
-        return Likelihood(self.family.bare(), *location, rounded=self.rounding.integrated, censoring=censoring)
+        return Likelihood(self.family.bare(), location, link, rounded=self.rounding.integrated, censoring=censoring)
 
     def recorded(self, drawn: np.ndarray) -> np.ndarray:
         """Drawn values as the column would hold them: rounded, and within its limits."""
@@ -214,11 +214,12 @@ def _grid(family: Family, column: Observed) -> np.ndarray:
         return np.array([np.arange(top + 1), np.zeros(int(top) + 1)])
     # Evenly spaced on the scale on which the column is regressed, which keeps the tails.
     inside = column.values[column.values > 0] if family.support == "non-negative" else column.values
-    forward, back = {
+    transforms: dict[str, tuple[Callable, Callable]] = {
         "count": (np.log1p, np.expm1),
         "real": (np.positive, np.positive),
         "unit": (lambda x: np.log(x / (1 - x)), lambda x: 1 / (1 + np.exp(-x))),
-    }.get(family.support, (np.log, np.exp))
+    }
+    forward, back = transforms.get(family.support, (np.log, np.exp))
     lowest, highest = forward(np.array([inside.min(), inside.max()]) if len(inside) else np.ones(2))
     margin = (highest - lowest) / _GRID + 1e-9 * abs(highest) + 1e-300
     edges = back(np.linspace(lowest - margin, highest + margin, 2 * _GRID + 1))
