@@ -133,8 +133,8 @@ class Schema(Mapping[str, Family]):
         reasons = {n: why for n, why in self._reasons.items() if n not in added or _same_reading(added[n], self[n])}
         return Schema(
             {**kept, **added},
-            related=self.related or getattr(added, "related", False),
-            select=self.select or getattr(added, "select", False),
+            related=self.related or (added.related if isinstance(added, Schema) else False),
+            select=self.select or (added.select if isinstance(added, Schema) else False),
             reasons=reasons,
             skipped=self._skipped,
         )

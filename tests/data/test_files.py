@@ -73,6 +73,7 @@ def test_an_unread_sheet_is_mentioned(tmp_path):
     [
         ("a,b\n1,2\n,\n3,4\n", {"a": [1, None, 3], "b": [2, None, 4]}),
         ("a\n1\n\n3\n\n", {"a": [1, None, 3]}),
+        ("a\nbus;car\ncar;bus\n", {"a": ["bus;car", "car;bus"]}),
         ("a\n1,5\n2,5\n", {"a": [1.5, 2.5]}),
         (
             "a,b,c,d\nNA,007,None,NA\nEU,12,1,2\n",
@@ -199,6 +200,12 @@ def test_rows_that_describe_the_columns_are_left_out_and_named(read, extra):
 @pytest.mark.parametrize("first", ["c,-,-", "NA,NA,NA", "c,unknown,unknown", "a,big,many", ",,"])
 def test_a_first_row_with_gaps_is_a_row(read, first):
     assert len(read(f"kind,size,count\n{first}\na,1.5,3\nb,2.25,4\n")) == 3
+
+
+def test_options_under_a_question_name_their_columns(read):
+    with pytest.warns(UserWarning, match="Line 2"):
+        table = read("id,Travel?,,Rating\n,Bus,Tram,Response\n1,Bus,,good\n2,,Tram,bad\n")
+    assert cells(table) == {"id": [1, 2], "Travel?": ["Bus", None], "Tram": [None, "Tram"], "Rating": ["good", "bad"]}
 
 
 def test_a_huge_cell(read):

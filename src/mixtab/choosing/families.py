@@ -129,7 +129,9 @@ def _choose_alone(column: TypedColumn, sample: Sample) -> None:
         rival = max(rivals, key=lambda i: scores[i])
         lead, other = scores[chosen] - scores[rival], families[rival].name
         verdict = [f"fits about as well as {other}"]
-        if _CLEARLY_BETTER <= lead < np.inf:
+        if lead < -_CLEARLY_BETTER:
+            verdict = [f"plainer than {other}, which leads by only {-lead / len(sample.values):.1g} log units a row"]
+        elif _CLEARLY_BETTER <= lead < np.inf:
             verdict = [f"beats {other} by {lead:,.0f} log units"]
     column.notes = [*_span(column), *verdict, *column.notes] if not column.levels else [*column.notes, *verdict]
 

@@ -74,6 +74,9 @@ def _makes_columns(sample: str, separator: str) -> bool:
         return len({len(row) for row in rows}) == 1
     if len(rows[0]) > 1:
         return True
+    below = {cell for row in split[1:] for cell in row}
+    if separator in ";|" and all(cell in below and not re.search(r"\d", cell) for cell in split[0]):
+        return False  # one column of lists, such as "bus;tram"
     # Below a title, the header has a word in it: lines such as "1,5" alone are one column with decimal commas.
     return 2 * len(split) >= len(rows) and not all(re.fullmatch(r"[-\d,.]+", separator.join(row)) for row in split)
 

@@ -49,10 +49,13 @@ def _count_extra_headers(text: pd.DataFrame) -> int:
     flat = tidy(pd.Index(top.to_numpy().ravel()))
     cells = flat.to_numpy().reshape(top.shape)
     number, marker = is_number(flat).reshape(top.shape), is_marker(flat).reshape(top.shape)
-    unit = matches(flat, r"[-—_=]+|\(.*\)|\[.*\]|\{.*ImportId.*\}|(Open-Ended )?Response").reshape(top.shape)
+    unit = matches(flat, r"[-—_=]+|\(.*\)|\[.*\]").reshape(top.shape)
+    of_tool = matches(flat, r"\{.*ImportId.*\}|(Open-Ended )?Response").reshape(top.shape)  # Qualtrics, SurveyMonkey
     word = ~number & ~marker & ~unit
 
     def describes_columns(row: int, body: slice) -> bool:
+        if (of_tool[row] & ~of_tool[body].any(axis=0) & (cells[body] != "").any(axis=0)).any():
+            return True
         recurs = word[row] & (cells[body] == cells[row]).any(axis=0)
         above_numbers = word[row] & number[body].any(axis=0) & ~word[body].any(axis=0)
         n_levels = np.array([len(set(column)) for column in cells[body].T])
@@ -60,9 +63,8 @@ def _count_extra_headers(text: pd.DataFrame) -> int:
         if number[row].any() or 4 * recurs.sum() > unit[row].sum() + above_numbers.sum():
             return False
         only_units = (unit[row] | above_numbers).any() and not (word[row] & ~above_numbers).any()
-        n_strays = len(set(cells[row, above_numbers | above_labels])) + (cells[row] == "Response").sum()
-        is_qualtrics = any("ImportId" in cell for cell in cells[row])
-        return only_units or is_qualtrics or len(set(cells[row, above_numbers])) >= 2 or n_strays >= 3
+        n_strays = len(set(cells[row, above_numbers | above_labels]))
+        return only_units or len(set(cells[row, above_numbers])) >= 2 or n_strays >= 3
 
     for count in range(min(_MOST_EXTRA_HEADERS, len(top) - 1) * (top.shape[1] > 1), 0, -1):
         if all(describes_columns(row, slice(count, None)) for row in range(count)):
