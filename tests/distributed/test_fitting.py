@@ -78,6 +78,15 @@ def test_results_by_row_are_lazy_and_whole(by_em, in_memory, frame):
     assert ((first["a"] != second["a"]) == frame["a"].isna()).all()
 
 
+def test_a_saved_fit_keeps_the_whole_tables_figures(by_em, frame, tmp_path):
+    by_em.save(tmp_path / "fit.nc")
+    loaded = mt.load(tmp_path / "fit.nc")
+    assert (loaded.bic, loaded.n_observations) == (by_em.bic, len(frame) - 1)
+    pd.testing.assert_frame_equal(loaded.profiles(), by_em.profiles())
+    with pytest.raises(mt.DataError, match="Pass the table"):
+        loaded.predict()
+
+
 def test_a_sweep_by_advi_agrees_and_shares_its_passes(lazy, frame, monkeypatch):
     passes, answer = [], Rows.answer
     monkeypatch.setattr(Rows, "answer", lambda rows, asked: passes.append(len(asked)) or answer(rows, asked))

@@ -40,7 +40,7 @@ def save(path: PathLike, idata: xr.DataTree, fits: Sequence[FitResult], sweep: d
     # The arrays have these columns only as they were scaled or numbered.
     roles = locate_columns(first.frame, _role_names(first.posterior.model.encoding), allow_absent=True)
     tree["mixtab/index"] = xr.Dataset({"arrow": ("byte", frame_to_bytes(first.frame.index, roles))})
-    records = [_record(fit) | {"data": fit.posterior.data} for fit in fits]
+    records = [_record(fit) | {"data": fit.posterior.data, "totals": fit.posterior.totals} for fit in fits]
     if isinstance(first.posterior, ExtendedPosterior):
         records[0]["with_outcomes"] = first.posterior.with_outcomes
     _write(path, tree, fits, records, sweep)
@@ -111,7 +111,7 @@ def read(tree: xr.DataTree, description: dict[str, Any]) -> Contents:
         node = tree[f"mixtab/k{model.k}"] if position else tree
         points = read_points(model, node["posterior"].to_dataset())
         draws = Draws(record["method"], points, read_statistics(node), record["history"])
-        posterior = Posterior(model, record["data"], draws, record["seed"], available_cores())
+        posterior = Posterior(model, record["data"], draws, record["seed"], available_cores(), record.get("totals"))
         if "with_outcomes" in record:
             added = added_variables(model, posterior.data, node["posterior"].to_dataset())
             posterior = ExtendedPosterior(**vars(posterior), added=added, with_outcomes=record["with_outcomes"])

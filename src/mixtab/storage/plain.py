@@ -21,10 +21,11 @@ from mixtab.model.membership import MEMBERSHIPS, Membership
 from mixtab.model.model import Model
 from mixtab.posterior.extended import WithOutcomes
 from mixtab.posterior.history import History
+from mixtab.posterior.totals import Totals
 from mixtab.schema import Schema
 from mixtab.storage.rounding import CompactDraws
 
-_ROOTS = (Model, Dataset, History, WithOutcomes, CompactDraws)
+_ROOTS = (Model, Dataset, History, WithOutcomes, CompactDraws, Totals)
 _INLINE = 100  # larger arrays go beside the JSON
 
 # What an index or a level can be beside numbers and text: the class, to JSON, and back. Subclasses come first.
