@@ -1,12 +1,20 @@
 PYTHON := .venv/bin/python
+UV := $(PYTHON) -m uv
 
-.PHONY: demo test lint notebooks benchmark
+.PHONY: demo test test-lowest lint notebooks benchmark
 
 demo: .venv/.core
 	$(PYTHON) -m mixtab.demo
 
 test: .venv/.dev
 	$(PYTHON) -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+# The quick tests that lean most on other libraries, with each dependency at its lower bound.
+LOWEST_TESTS := tests/data/test_files.py tests/data/test_labelled_files.py tests/data/test_workbooks.py \
+	tests/storage/test_earlier_formats.py tests/test_lowest_versions.py
+
+test-lowest: .venv/.lowest
+	.venv/lowest/bin/python -m pytest $(LOWEST_TESTS)
 
 lint: .venv/.dev
 	$(PYTHON) -m ruff check .
@@ -31,3 +39,10 @@ $(PYTHON):
 .venv/.dev .venv/.benchmark: .venv/.%: pyproject.toml | $(PYTHON)
 	$(PYTHON) -m pip install --quiet --editable ".[$*]"
 	touch $@ .venv/.core
+
+# Test tools have no lower bounds, so they come afterwards.
+.venv/.lowest: .venv/.dev
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv/lowest
+	$(UV) pip install --quiet --python .venv/lowest --resolution lowest-direct --editable . -r pyproject.toml --extra dask
+	$(UV) pip install --quiet --python .venv/lowest duckdb hypothesis odfpy polars pytest xlwt
+	touch $@

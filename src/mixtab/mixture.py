@@ -166,7 +166,7 @@ class Mixture:
         idata : DataTree
             From `pm.sample`, or from the `sample` method of what `pm.fit` returns.
         df, **roles
-            As they were given to `to_pymc`.
+            The table that you sampled with, and its roles as they were given to `to_pymc`.
         model : pm.Model, optional
             The model that you sampled, whose likelihood gives the memberships, WAIC and LOO. By default, the one
             from `to_pymc` that has the trace's variables.
@@ -176,8 +176,9 @@ class Mixture:
         >>> mixture.from_trace(trace, df).predict()  # doctest: +SKIP
         """
         frame, schema, ours, data = self.prepare(df, **roles)
-        ours = resolve(schema, ours, data).model
-        fit = Fit(posterior_from_trace(ours, data, idata, model), spelt_out(schema, ours), frame)
+        ours = ours if model else resolve(schema, ours, data).model
+        posterior = posterior_from_trace(ours, data, frame, idata, model)
+        fit = Fit(posterior, spelt_out(schema, posterior.model), frame)
         warn_if_untrustworthy(fit)
         return fit
 

@@ -92,3 +92,12 @@ def test_the_model_is_found_unless_two_could_be_meant(frame, draws):
 def test_a_term_that_is_no_rows_likelihood_is_refused(frame, draws, form, message):
     with pytest.raises(mt.SchemaError, match=message):
         MIXTURE.from_trace(switched(draws), frame, model=extended(frame, form))
+
+
+def test_after_set_data_the_draws_keep_the_first_tables_levels():
+    first, new = pd.DataFrame({"kind": list("abc") * 4}), pd.DataFrame({"kind": list("bc") * 3})
+    mixture = mt.Mixture({"kind": "categorical"}, 1)
+    model = mixture.to_pymc(first)
+    pm.set_data(model.data_for(new), model=model)
+    trace = az.from_dict({"posterior": {"share": np.ones((1, 9, 1)), "kind_p": np.tile([0.1, 0.3, 0.6], (1, 9, 1, 1))}})
+    np.testing.assert_allclose(mixture.from_trace(trace, new).score_samples()[:2], np.log([0.3, 0.6]))

@@ -41,7 +41,7 @@ class MixtureModel(pm.Model):
     `model["membership"]` its probability of each cluster given its cells. Neither is recorded in a trace.
     """
 
-    encoding: Encoding
+    mixture: Model
 
     def data_for(self, df: Any, *, unknown: Unknown = "error", absent: Unknown = "error") -> dict[str, np.ndarray]:
         """Another table as the arrays that `pm.set_data` takes. The priors stay those of the first.
@@ -57,17 +57,25 @@ class MixtureModel(pm.Model):
         --------
         >>> pm.set_data(model.data_for(new_rows), model=model)  # doctest: +SKIP
         """
-        encoding, frame = self.encoding, as_frame(df)
+        return _Names.of(self.mixture.encoding).arrays(self.read(df, unknown, absent))
+
+    def read(self, df: Any, unknown: Unknown = "error", absent: Unknown = "error") -> Table:
+        encoding, frame = self.mixture.encoding, as_frame(df)
         table = encoding.read(frame, unknown, absent)
         if encoding.weights and (found := locate_columns(frame, [encoding.weights.name], allow_absent=True)):
             weights = read_weights(encoding.weights, found[encoding.weights.name])
             counted = table.starts_unit & (table.observed | bool(encoding.unit))
             table = replace(table, weights=scale_weights(weights, encoding.weights_are, counted))
-        return _Names.of(encoding).arrays(table)
+        return table
+
+    def holds(self, table: Table) -> bool:
+        """Whether its data are at present those of this table."""
+        arrays = _Names.of(self.mixture.encoding).arrays(table)
+        return all(np.array_equal(self[name].get_value(), array, equal_nan=True) for name, array in arrays.items())
 
     def set_data(self, name: str, values: Any, coords: dict | None = None) -> None:
         """As in PyMC, but NaN is allowed: it would turn that into a masked array, which data cannot hold."""
-        if name not in _Names.of(self.encoding).all:
+        if name not in _Names.of(self.mixture.encoding).all:
             super().set_data(name, values, coords)
             return
         values = np.array(values, self[name].dtype)
@@ -160,7 +168,7 @@ def build_pymc_model(model: Model, data: Dataset, missing_parents: bool = False)
     cells = [f"{c.name}[{j}]" if c.family.is_vector else c.name for c in columns for j in range(len(c.sources))]
     start = model.constrain(np.zeros((1, model.size)))
     with MixtureModel(coords={"cluster": range(model.k), "cell": cells, **model.coords}) as built:
-        built.encoding = model.encoding
+        built.mixture = model
         built.add_coord("row", length=len(table))  # without values, so that new data need no new coordinates
         arrays = {name: _declare_data(built, name, array) for name, array in names.arrays(table).items()}
         values = {v.name: _declare(built, v, start[v.name][0]) for v in model.variables}

@@ -17,7 +17,6 @@ from pytensor.tensor import TensorVariable
 from mixtab.data.table import Table
 from mixtab.engine.density import predict
 from mixtab.errors import DataError, SchemaError
-from mixtab.families.priors import UNCOMPILED
 from mixtab.model.model import Model
 from mixtab.model.pymc_model import LOG_JOINT, OBSERVED
 
@@ -49,7 +48,6 @@ class Outcomes:
     def __init__(self, extended: pm.Model, model: Model, table: Table, trace: xr.Dataset) -> None:
         self._model, self._table = model, table
         log_joint, terms = extended[LOG_JOINT], outcome_terms(extended)
-        self._require_same_rows(extended)
         used = set(ancestors(terms.values(), [log_joint, *extended.free_RVs]))
         free = [rv for rv in extended.free_RVs if rv in used]
         if absent := [rv.name for rv in free if rv.name not in trace]:
@@ -65,13 +63,6 @@ class Outcomes:
         self._units = [
             self._units_of(position, name, _is_by_row(extended, name)) for position, name in enumerate(terms)
         ]
-
-    def _require_same_rows(self, extended: pm.Model) -> None:
-        if (n_rows := int(extended.dim_lengths["row"].eval(mode=UNCOMPILED))) != len(self._table):
-            raise DataError(
-                f"The PyMC model now holds {n_rows:,} rows, and the table has {len(self._table):,}. "
-                "Put back the rows that you sampled with, by pm.set_data(model.data_for(df))."
-            )
 
     def _units_of(self, position: int, name: str, is_by_row: bool) -> np.ndarray:
         """The unit that each value of a term belongs to.

@@ -1,10 +1,12 @@
 """Draws that come from PyMC: the prior's, and a user's own."""
 
 import gc
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 
@@ -13,7 +15,7 @@ from mixtab.errors import DataError, SchemaError
 from mixtab.limits import available_cores
 from mixtab.model.model import Model
 from mixtab.model.priors import draw_from_prior
-from mixtab.model.pymc_model import LIVE_MODELS, LOG_JOINT, OBSERVED
+from mixtab.model.pymc_model import LIVE_MODELS, OBSERVED, MixtureModel
 from mixtab.posterior.draws import Draws, evenly
 from mixtab.posterior.extended import ExtendedPosterior, WithOutcomes
 from mixtab.posterior.groups import parameter_group
@@ -52,16 +54,26 @@ def read_points(model: Model, group: xr.Dataset) -> np.ndarray:
     return model.unconstrain(values).reshape(group.sizes["chain"], group.sizes["draw"], model.size)
 
 
-def posterior_from_trace(model: Model, data: Dataset, trace: Any, sampled: pm.Model | None = None) -> Posterior:
+def posterior_from_trace(
+    model: Model, data: Dataset, frame: pd.DataFrame, trace: Any, sampled: pm.Model | None = None
+) -> Posterior:
     if "posterior" not in getattr(trace, "children", ()):
         raise DataError("The trace has no posterior group. Pass what pm.sample returned.")
+    if sampled is not None and not isinstance(sampled, MixtureModel):
+        raise SchemaError("model= must be the model that `to_pymc` returned, with your additions.")
+    sampled, outcomes = sampled or _model_behind(model, frame, trace), None
+    if sampled is not None:  # after pm.set_data, its priors and levels are not those of this table
+        model = sampled.mixture
+        data = Dataset.of(sampled.read(frame), model.encoding.weights_are, data.design)
     group, statistics, cores = trace["posterior"].to_dataset(), read_statistics(trace), available_cores()
     points = read_points(model, group)
     flat, added = points.reshape(-1, model.size), added_variables(model, data, group)
-    sampled, outcomes = sampled or _model_behind(model, trace), None
-    if sampled is not None and LOG_JOINT not in sampled.named_vars:
-        raise SchemaError("model= must be the model from `to_pymc` that you sampled.")
     if sampled is not None and outcome_terms(sampled):
+        if not sampled.holds(data.rows()):
+            raise DataError(
+                "The PyMC model now holds other rows than this table. Put back those that you sampled with, by "
+                "pm.set_data(model.data_for(df)), and their outcomes."
+            )
         data = replace(data, distinct=data.rows(), places=np.arange(len(data.places)))  # like rows differ in outcomes
         outcomes = Outcomes(sampled, model, data.distinct, group)
     orders = _orders(model, data, flat, outcomes, cores)
@@ -88,18 +100,22 @@ def added_variables(model: Model, data: Dataset, group: xr.Dataset) -> xr.Datase
     return added.drop_vars(["chain", "draw", "cluster"], errors="ignore").drop_attrs(deep=False)
 
 
-def _model_behind(model: Model, trace: xr.DataTree) -> pm.Model | None:
-    """The model from `to_pymc` that has the trace's variables, if the user has not named it."""
+def _model_behind(model: Model, frame: pd.DataFrame, trace: xr.DataTree) -> MixtureModel | None:
+    """The model from `to_pymc` that has the trace's variables and this table, if the user has not named it."""
     observed = set(trace["observed_data"].data_vars) if "observed_data" in trace.children else None
     drawn = trace["posterior"].to_dataset()
 
-    def is_like(other: Any) -> bool:
-        return (
-            len(other.coords["cluster"]) == model.k
-            and other.encoding.columns == model.encoding.columns
-            and all(rv.name in drawn for rv in other.free_RVs)
-            and observed in (None, {rv.name for rv in other.observed_RVs})
-        )
+    def declared(each: Model) -> tuple:
+        encoding = each.encoding
+        roles = (source and source.name for source in (encoding.weights, encoding.labels))
+        return each.k, each.concentration, each.membership, encoding.families, encoding.unit, *roles
+
+    def is_like(other: MixtureModel) -> bool:
+        if declared(other.mixture) != declared(model) or not all(rv.name in drawn for rv in other.free_RVs):
+            return False
+        with suppress(DataError):
+            return observed in (None, {rv.name for rv in other.observed_RVs}) and other.holds(other.read(frame))
+        return False
 
     if (current := pm.Model.get_context(error_if_none=False)) in LIVE_MODELS and is_like(current):
         return current
@@ -113,7 +129,7 @@ def _model_behind(model: Model, trace: xr.DataTree) -> pm.Model | None:
             "These draws may come from a model with a likelihood of your own, which the memberships and the criteria "
             "need. Name the model, as in from_trace(trace, df, model=model)."
         )
-    return found[0] if found else None
+    return found[0] if len(found) == 1 else None
 
 
 def _orders(model: Model, data: Dataset, points: np.ndarray, outcomes: Outcomes | None, cores: int) -> np.ndarray:

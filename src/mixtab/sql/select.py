@@ -28,11 +28,15 @@ _FEW_ROWS = " WHERE one - 1 = 0 AND one + 1 = 2"
 
 @cache
 def _in_dialect(template: str, dialect: str) -> str:
-    return (
-        sqlglot.transpile(template, read="duckdb", write=dialect)[0]
-        if re.search(r"[A-Z]\(|\|\|", template)
-        else template
-    )
+    if not re.search(r"[A-Z]\(|\|\|", template):
+        return template
+    tree = exp.paren(sqlglot.parse_one(template, read="duckdb"))
+    # NULL does not matter in these, and to keep its meaning SQLGlot would repeat their arguments.
+    for call in reversed(list(tree.find_all(exp.Greatest, exp.Least))):
+        name = {"greatest": "MAX", "least": "MIN"}[call.key] if dialect == "sqlite" else call.key.upper()
+        plain = exp.Anonymous(this=name, expressions=[call.this, *call.expressions])
+        call.replace(plain)
+    return tree.this.sql(dialect)
 
 
 def quoted(name: str, dialect: str) -> str:
@@ -77,8 +81,13 @@ class Select:
         for value, last in self._last_used.items():
             for step in self._steps[self._defined_in[value] + 1 : last]:
                 step.passed_on.append(self._names[value])
-        lists = [[*s.passed_on, *(f"{sql} AS {name}" for name, sql in s.definitions.items())] for s in self._steps]
-        if max(map(len, [source, *lists])) > _MOST_COLUMNS:
+        lists, widths = [], [len(source) + 1]
+        for step in self._steps:  # all columns are passed on until many are no longer needed, which is shorter to write
+            takes_all = bool(lists) and widths[-1] <= 1.25 * len(step.passed_on)
+            new = [f"{sql} AS {name}" for name, sql in step.definitions.items()]
+            lists.append([*(["*"] if takes_all else step.passed_on), *new])
+            widths.append((widths[-1] if takes_all else len(step.passed_on)) + len(new))
+        if max(widths) > _MOST_COLUMNS:
             raise SchemaError(
                 f"This model needs more than the {_MOST_COLUMNS:,} columns that a database allows in a query. "
                 "Fit fewer columns, such as those of fit.short_form(n)."
