@@ -147,7 +147,7 @@ class Fit(FitResult, Analyses, Reporting):
     def to_sql(
         self, table: str, dialect: str = "postgres", *, keep: Iterable[str] = (), unknown: Unknown = "error"
     ) -> str:
-        """One SELECT that gives each row's `cluster` and each `probability_<cluster>`, at the posterior mean.
+        """One SELECT that gives each row's `cluster` and each `probability_<cluster>`.
 
         Parameters
         ----------

@@ -118,7 +118,10 @@ def real(request, data_dir, tmp_path_factory):
     frame = mt.read(data_dir / request.param)
     column = next(name for name in frame if name.lower() == "education")
     frame = frame.replace({column: {frame[column][0]: 'a "Bachelor\'s"'}}).rename(columns={column: 'one\'s "school"'})
-    found = fit("auto", frame[:3000], 3, method="advi", draws=200, starts=2)
+    schema = mt.Schema.infer(frame[:3000], related=False)
+    child, parent = ("MntWines", "Income") if "Income" in frame else ("sex", "occupation")  # which some rows lack
+    schema |= {child: schema[child].with_options(given=[parent])}
+    found = fit(schema, frame[:3000], 3, method="advi", draws=200, starts=2)
     found.save(path := tmp_path_factory.mktemp("real") / "model.nc", data=False)
     return mt.load(path), frame[:3000], found.predict()
 

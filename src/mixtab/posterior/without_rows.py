@@ -37,6 +37,7 @@ class PosteriorWithoutRows(Posterior):
     mean_shares: np.ndarray | None  # by draw, where they are an average over the rows and not a parameter
     intervals_need_rows: bool  # under EM or a survey's design
     incomplete: tuple[str, ...]
+    representative: np.ndarray
 
     @cached_property
     def uncertainty(self) -> Uncertainty | None:

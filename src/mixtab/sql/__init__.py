@@ -17,6 +17,7 @@ from mixtab.errors import SchemaError, did_you_mean
 from mixtab.model.model import Model
 from mixtab.model.scores import Arrays
 from mixtab.posterior.posterior import Posterior
+from mixtab.posterior.representative import representative_point
 from mixtab.posterior.without_rows import incomplete_columns
 from mixtab.sql import functions
 from mixtab.sql.cells import Cells
@@ -58,7 +59,7 @@ def to_sql(posterior: Posterior, names: list, table: str, dialect: str, keep: Se
 
 
 def _scores(e: Expressions, model: Model, posterior: Posterior, cells: Cells, unit: Node | None) -> list[Scalar]:
-    """By cluster, at the posterior mean of the parameters."""
+    """By cluster, at one parameter vector."""
     values = {c.name: np.array([cells.of_column(c)], object) for c in model.encoding.columns}
     values = {name: array if model.columns[name].family.is_vector else array[0] for name, array in values.items()}
     inputs = {
@@ -68,9 +69,9 @@ def _scores(e: Expressions, model: Model, posterior: Posterior, cells: Cells, un
     row = _Row(*({name: pt.tensor(shape=a.shape) for name, a in arrays.items()} for arrays in (values, inputs)))
     known = {row.values[name]: a for name, a in values.items()} | {row.inputs[name]: a for name, a in inputs.items()}
 
-    means = {name: draws.mean(0, keepdims=True) for name, draws in posterior.values.items()}
-    estimate = {name: np.asarray(mean[0]) for name, mean in means.items()}
-    by_column = {name: {key: a[0] for key, a in model.parameters_of(name, means).items()} for name in model.columns}
+    point = model.constrain(representative_point(posterior)[None])
+    estimate = {name: np.asarray(value[0]) for name, value in point.items()}
+    by_column = {name: {key: a[0] for key, a in model.parameters_of(name, point).items()} for name in model.columns}
     of_membership, of_columns = OneRowScores(model.k), OneRowScores(model.k)
     model.add_membership(of_membership, row, estimate)
     integrator = partial(FewerGrids, summed_exactly(model, incomplete_columns(posterior)), by_column)

@@ -16,6 +16,7 @@ from mixtab.posterior import groups
 from mixtab.posterior.draws import Draws
 from mixtab.posterior.extended import ExtendedPosterior
 from mixtab.posterior.posterior import Posterior
+from mixtab.posterior.representative import representative_point
 from mixtab.posterior.traces import added_variables, read_points, read_statistics
 from mixtab.posterior.without_rows import NoRows, PosteriorWithoutRows, incomplete_columns
 from mixtab.results.fit import FitResult
@@ -70,6 +71,7 @@ def save_without_rows(path: PathLike, fit: FitResult) -> None:
         "shares": None if "share" in posterior.values else CompactDraws.of(posterior.quantities[0].values),
         "intervals_need_rows": intervals_need_rows,
         "incomplete": incomplete_columns(posterior),
+        "representative": representative_point(posterior),
     }
     _write(path, xr.DataTree(), [fit], [record], None)
 
@@ -131,6 +133,7 @@ def _fit_without_rows(record: dict[str, Any]) -> SavedFit:
         mean_shares=shares,
         intervals_need_rows=record["intervals_need_rows"],
         incomplete=record["incomplete"],
+        representative=record["representative"],
     )
     return SavedFit(posterior, record["schema"], pd.DataFrame(), record["names"], record["hues"])
 
