@@ -70,4 +70,9 @@ def in_postgres():
 @pytest.fixture(params=["sqlite", "duckdb", "postgres"])
 def scored(request):
     run = {"sqlite": in_sqlite, "duckdb": in_duckdb}.get(request.param) or request.getfixturevalue("in_postgres")
-    return lambda fit, frame, **options: run(frame, fit.to_sql(TABLE, dialect=request.param, **options))
+
+    def score(fit, frame, **options):
+        sql = fit.to_sql(TABLE, dialect=request.param, keep=["position"], **options)
+        return run(frame.assign(position=range(len(frame))), sql).set_index("position").sort_index()
+
+    return score

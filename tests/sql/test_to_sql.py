@@ -108,8 +108,7 @@ def test_cells_are_read_as_predict_reads_them_and_units_stay_together(scored, su
 def test_a_row_that_predict_refuses_gets_no_cluster(scored, survey):
     found, frame = survey[0], survey[1][:4].assign(person=list("pqrs"), car=["bike", "yes", " YES ", None], miles=3)
     frame.iloc[1, frame.columns.get_loc("miles")] = -1
-    result = scored(found, frame, keep=["person"]).set_index("person")
-    assert result.isna().all(axis=1).to_dict() == {"p": True, "q": True, "r": False, "s": False}
+    assert scored(found, frame).isna().all(axis=1).tolist() == [True, True, False, False]
     assert_agrees(scored, found, survey[1].assign(car="bike"), unknown="missing")
 
 
