@@ -40,7 +40,7 @@ def with_dependence(schema: Schema, model: Model, data: Dataset, cores: int) -> 
     found = finder.describe(model.k)
     if not found.chosen.structure:
         return Resolved(model, None, found)
-    return Resolved(*finder.for_whole_table(finder.with_own_slopes(found.chosen)), found)
+    return Resolved(*finder.for_whole_table(finder.loosened(found.chosen)), found)
 
 
 def spelt_out(schema: Schema, model: Model) -> Schema:

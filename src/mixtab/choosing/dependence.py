@@ -146,15 +146,22 @@ class DependenceFinder:
             own = max(own, self._climbed(free, structure, [independent.membership], own), key=_by_bic)
         return Descriptions(independent, shared, self._refined(own, share_spreads=False))
 
-    def with_own_slopes(self, description: Description) -> Description:
-        """Slopes for each cluster where they pay, unless that turns the clusters into kinds of regression."""
-        if description.model.k == 1 or not (
-            names := unequal_slopes(self._terms, description.membership, description.structure)
-        ):
-            return description
-        model = with_options(description.model, self._scales_from, {name: {"slopes": "each"} for name in names})
-        found = self._climbed(model, description.structure, [description.membership], description)
-        return max(description, found, key=_by_bic) if found.agreement(description) >= _OVERRULE else description
+    def loosened(self, description: Description) -> Description:
+        """Slopes for each cluster where they pay; and if they do, parents and spreads to suit them.
+
+        Either step is refused if it changes the clusters much, as they would then be kinds of regression.
+        """
+        model, structure = description.model, description.structure
+        for _ in range(2 if model.k > 1 else 0):
+            if not (names := unequal_slopes(self._terms, description.membership, structure)):
+                break
+            model = with_options(model, self._scales_from, {name: {"slopes": "each"} for name in names})
+            found = self._climbed(model, structure, [description.membership], description)
+            if found.bic.total <= description.bic.total or found.agreement(description) < _OVERRULE:
+                break
+            description, structure = found, find_structure(self._terms, found.membership)
+            model = self._related(replace(self._model, k=model.k), structure, share_spreads=False)
+        return description
 
     def for_whole_table(self, description: Description) -> tuple[Model, np.ndarray]:
         """The model with its priors scaled from all rows, and the same mode in its coordinates."""
@@ -197,7 +204,7 @@ class DependenceFinder:
         self, model: Model, structure: Structure, starts: Sequence[np.ndarray], like: Description | None = None
     ) -> Description:
         """The best mode above these memberships. Parameters that the model has in common with `like` start there."""
-        job, origin = self._job(model), _carried_over(like, model) if like else np.zeros(model.size)
+        job, origin = self._job(model), model.carried_over(like.model, like.point) if like else np.zeros(model.size)
         weights, gains = job.density.table.weights, SpuriousGains(job.density)
 
         def climb(start: np.ndarray) -> Mode:
@@ -218,14 +225,3 @@ class DependenceFinder:
 
 def _by_bic(description: Description) -> float:
     return description.bic.total
-
-
-def _carried_over(source: Description, model: Model) -> np.ndarray:
-    """A point of a like model, with the source's coordinates for each column that has kept its parents."""
-    point, before = np.zeros(model.size), {variable.name: variable for variable in source.model.variables}
-    for name, part in model.columns.items():
-        if part.family.given == source.model.columns[name].family.given:
-            for variable in model.by_column[name].values():
-                if len((old := before[variable.name]).free_shape) <= len(variable.free_shape):
-                    point[variable.span] = np.broadcast_to(old.free(source.point), variable.free_shape).ravel()
-    return point

@@ -243,6 +243,18 @@ class Model:
             permuted[draws] = block
         return permuted
 
+    def carried_over(self, other: "Model", point: np.ndarray) -> np.ndarray:
+        """A start for this model: a point of a like one, wherever the parameters mean the same, and 0 elsewhere."""
+        start, pairs = np.zeros(self.size), [(other.of_membership, self.of_membership)]
+        for name, part in self.columns.items():
+            if (part.family.name, part.family.given) == ((was := other.columns[name].family).name, was.given):
+                pairs.append((other.by_column[name], self.by_column[name]))
+        for old, new in ((before[name], now[name]) for before, now in pairs for name in before.keys() & now.keys()):
+            # A shared parameter can start each cluster's own, but not the other way round.
+            if old.free_shape == new.free_shape[len(new.free_shape) - len(old.free_shape) :]:
+                start[new.span] = np.broadcast_to(old.free(point), new.free_shape).ravel()
+        return start
+
     def parameters_of(self, name: str, values: Values) -> dict[str, np.ndarray]:
         """A column's parameters under its family's names, each with axes draw, cluster and any levels."""
         found = {}
