@@ -146,8 +146,8 @@ def from_the_prior(design, rng, k):
 
 
 def one_table(name, seed):
-    design, k = DESIGNS[name], 2 + seed % 2
-    truth, frame = from_the_prior(design, np.random.default_rng([2, seed]), k)
+    design, rng, k = DESIGNS[name], np.random.default_rng([2, seed]), 2 + seed % 2
+    truth, frame = from_the_prior(design, rng, k)
     posterior = quiet_fit(design.schema, frame, k, seed, draws=design.draws, cores=1).posterior
     values, order = {key: array[::4] for key, array in posterior.values.items()}, relabelled(truth, posterior)
     drawn = design.quantities(values, frame)
