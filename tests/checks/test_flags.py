@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from helpers import base_table, fit
 
+import mixtab as mt
 from benchmarks.studies import false_alarms
 
 BASE = {"a": "normal", "b": "normal", "c": "poisson", "d": "bernoulli"}
@@ -37,3 +38,13 @@ def test_each_covariate_is_checked_against_each_column():
     checks = found.check(advice=False)
     assert len(checks.pairs) == 6 + 4 * 2
     assert checks.flagged_pairs[["first", "second"]].to_numpy().tolist() == [["b", "age"]]
+
+
+@pytest.mark.parametrize("child", [mt.Poisson, mt.Lognormal])
+def test_a_heavy_tailed_parent_does_not_make_replicates_overflow(child):
+    rng = np.random.default_rng(0)
+    x = np.clip(rng.standard_t(1, 1000), -8, 8)
+    frame = pd.DataFrame({"x": x, "y": 1 + rng.poisson(np.exp(2 + 0.4 * x))})
+    found = fit({"x": "student_t", "y": child(given=["x"])}, frame, 1, method="em")
+    assert np.isfinite(found.check(advice=False).columns["z"]).all()
+    assert np.isfinite(found.simulate(50_000, seed=0)["y"]).all()

@@ -23,6 +23,7 @@ from mixtab.model.scores import Array, Arrays, Scores
 from mixtab.native.tracing import evaluate
 
 _SLOPE_PRIOR_SD = 2.5  # on the link's scale, for a standard deviation of the parent
+_LARGEST_LOG_SHIFT = 20.0  # a parent drawn from a heavy tail would otherwise make its child overflow
 _GRID = 24
 
 
@@ -186,7 +187,10 @@ class ColumnPart:
     def given_terms(self, parameters: Arrays, terms: np.ndarray) -> dict[str, np.ndarray]:
         """The family's parameters where the parents have these terms, whose leading axes are the parameters'."""
         slope = parameters[SLOPE].reshape(*parameters[SLOPE].shape[:-1], *self.slope_shape())
-        return self.likelihood.moved(self.of_family(parameters), self.likelihood.shift(terms, slope))
+        shift = self.likelihood.shift(terms, slope)
+        if self.likelihood.link != "identity" or self.family.support != "real":
+            shift = np.clip(shift, -_LARGEST_LOG_SHIFT, _LARGEST_LOG_SHIFT)
+        return self.likelihood.moved(self.of_family(parameters), shift)
 
 
 def as_terms(value: Any) -> list[tuple[Any, Any]]:
