@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
 
 from mixtab import display
 from mixtab.checks.columns import check_column
@@ -83,6 +82,8 @@ def run_checks(posterior: Posterior) -> Checks:
 
 def _flagged(tests: pd.DataFrame, n_replicates: int) -> pd.DataFrame:
     """Bonferroni's rule. A distance from the replicates can only be too large; other statistics go either way."""
+    from scipy import stats
+
     two_sided = tests.pop("two_sided").to_numpy(bool)
     z = np.where(two_sided, np.abs(tests["z"]), tests["z"]).astype(float)
     p_value = stats.t.sf(z, n_replicates - 1) * (1 + two_sided)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats import compare
 
 from mixtab.data.table import unweighted_rows
 from mixtab.inference.methods import max_log_likelihood
@@ -84,6 +83,8 @@ def paired_differences(posteriors: Mapping[int, Posterior], criterion: str, robu
 
 
 def arviz_comparison(posteriors: Mapping[int, Posterior], criterion: str) -> pd.DataFrame:
+    from arviz_stats import compare
+
     terms = {k: posterior.waic_and_loo[PREDICTIVE.index(criterion)] for k, posterior in posteriors.items()}
     # ArviZ knows no row weights, and its stacking underflows unless each row's best value is near zero.
     rows = unweighted_rows(next(iter(terms.values())).weights, _STACKING_ROWS)

@@ -8,10 +8,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.moments.means import mean as distribution_mean
-from pymc.exceptions import UndefinedMomentException
 from pytensor.tensor import TensorVariable
 
 from mixtab.errors import SchemaError, did_you_mean
@@ -220,12 +217,16 @@ class Family:
         return {}
 
     def _log_density(self, value: Tensor, **parameters: Tensor) -> Tensor:
+        import pymc as pm
+
         return pm.logp(self.distribution(**parameters), value, warn_rvs=False)
 
     log_density: Any = _log_density
     """(value, **parameters, **constants) -> the log-density by row and cluster."""
 
     def _log_tail(self, value: Tensor, above: bool, **parameters: Tensor) -> Tensor:
+        import pymc as pm
+
         below = pm.logcdf(self.distribution(**parameters), value, warn_rvs=False)
         return pt.log1mexp(pt.minimum(below, -1e-15)) if above else below
 
@@ -235,6 +236,8 @@ class Family:
     # Results. These take NumPy arrays of any leading shape.
 
     def _draw(self, rng: np.random.Generator, like: np.ndarray, **parameters: np.ndarray) -> np.ndarray:
+        import pymc as pm
+
         return pm.draw(self.distribution(**parameters), random_seed=rng, mode=UNCOMPILED)
 
     draw: Any = _draw
@@ -245,6 +248,10 @@ class Family:
         return np.where(np.isnan(values), self.draw(rng, like, **parameters), values)
 
     def _expected(self, **parameters: np.ndarray) -> np.ndarray:
+        import pymc as pm
+        from pymc.distributions.moments.means import mean as distribution_mean
+        from pymc.exceptions import UndefinedMomentException
+
         distribution = self.distribution(**parameters)
         with suppress(NotImplementedError, ValueError, UndefinedMomentException):
             if np.isfinite(mean := distribution_mean(distribution).eval(mode=UNCOMPILED)).all():

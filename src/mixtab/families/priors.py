@@ -5,11 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions import transforms
-from pymc.distributions.distribution import support_point
-from pymc.logprob.transforms import IntervalTransform
 from pytensor.compile.mode import Mode
 from pytensor.tensor import TensorVariable
 
@@ -17,8 +13,8 @@ from mixtab.errors import SchemaError, did_you_mean
 
 UNCOMPILED = Mode(linker="py", optimizer=None)  # for graphs run once: even folding constants would call a compiler
 _VECTOR_PRIORS = ("Dirichlet", "ZeroSumNormal")
+_DEFAULT_PRIORS = ("Normal", "TruncatedNormal", "LogNormal", "Beta", "Gamma", *_VECTOR_PRIORS)  # known without PyMC
 _ENDS = ("lower", "upper", "m")  # arguments that set a distribution's support
-_NAMES = (*pm.distributions.continuous.__all__, *_VECTOR_PRIORS)
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -45,6 +41,8 @@ class Prior:
     items: tuple[tuple[str, Any], ...]
 
     def __init__(self, name: str, /, **arguments: Any) -> None:
+        import pymc as pm
+
         _require_known(name)
         parameters = inspect.signature(getattr(pm, name).dist).parameters.values()
         known = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
@@ -109,6 +107,9 @@ class Prior:
 
     def bounds(self) -> tuple[float, float]:
         """The ends of the support."""
+        from pymc.distributions import transforms
+        from pymc.logprob.transforms import IntervalTransform
+
         distribution = self._distribution()
         transform = transforms._default_transform(distribution.owner.op, distribution)  # noqa: SLF001
         if isinstance(transform, IntervalTransform):
@@ -119,9 +120,13 @@ class Prior:
 
     def typical(self) -> np.ndarray:
         """A value in the bulk of the distribution."""
+        from pymc.distributions.distribution import support_point
+
         return _evaluate(support_point(self._distribution()))
 
     def _distribution(self) -> TensorVariable:
+        import pymc as pm
+
         arrays = self.arrays | {key: prior.typical() for key, prior in self.hyperpriors.items()}
         if self.name in _VECTOR_PRIORS:
             size = max([2, *(value.size for value in arrays.values())])
@@ -129,6 +134,8 @@ class Prior:
         return getattr(pm, self.name).dist(**arrays)
 
     def _is_proper(self) -> bool:
+        import pymc as pm
+
         try:
             with np.errstate(all="ignore"):
                 return bool(np.isfinite(_evaluate(pm.logp(self._distribution(), self.typical()))).all())
@@ -154,8 +161,13 @@ class Prior:
 
 
 def _require_known(name: str) -> None:
-    if name not in _NAMES or "Flat" in name:
-        raise SchemaError(f"{name!r} is not a proper continuous PyMC distribution.{did_you_mean(name, _NAMES)}")
+    if name in _DEFAULT_PRIORS:
+        return
+    import pymc as pm
+
+    names = (*pm.distributions.continuous.__all__, *_VECTOR_PRIORS)
+    if name not in names or "Flat" in name:
+        raise SchemaError(f"{name!r} is not a proper continuous PyMC distribution.{did_you_mean(name, names)}")
 
 
 def sizes_of_arguments(prior: Prior) -> set[int]:
@@ -164,10 +176,14 @@ def sizes_of_arguments(prior: Prior) -> set[int]:
 
 
 def prior_log_density(name: str, value: TensorVariable, /, **arguments: TensorVariable) -> TensorVariable:
+    import pymc as pm
+
     return pm.logp(_distribution(name, value.shape[-1:], arguments), value, warn_rvs=False)
 
 
 def _distribution(name: str, last_axis: Any, arguments: dict[str, Any]) -> TensorVariable:
+    import pymc as pm
+
     if name == "Dirichlet":
         arguments = {key: value * pt.ones(last_axis) for key, value in arguments.items()}
     elif name == "ZeroSumNormal":

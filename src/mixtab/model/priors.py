@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pymc as pm
 
 from mixtab.families.links import Increasing
 from mixtab.families.priors import UNCOMPILED, prior_log_density
@@ -28,6 +27,8 @@ def _by_draw(variable: Variable, values: Values) -> dict[str, np.ndarray]:
 
 def draw_from_prior(model: Model, draws: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Unlike PyMC's own draws, these respect the floors and the order of cutpoints, as the posterior does."""
+    import pymc as pm
+
     values = {name: start.repeat(draws, 0) for name, start in model.constrain(np.zeros((1, model.size))).items()}
     for variable in model.variables:
         if 0 in variable.free_shape:

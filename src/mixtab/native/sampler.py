@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numba as nb
 import numpy as np
-import nutpie
 import pyarrow
 
 from mixtab.native.routines import Call, Floats, Ints, Routine, run, unpack
@@ -40,6 +39,8 @@ class Chain:
     """One chain, which starts at once in a thread of nutpie's. `settings` are those of `nutpie.sample`."""
 
     def __init__(self, target: Target, start: np.ndarray, by_pointer: bool | None = None, **settings: Any) -> None:
+        import nutpie
+
         self._by_pointer, self._tune = takes_pointers() if by_pointer is None else by_pointer, settings["tune"]
         model = _pointer_model(target, start) if self._by_pointer else _python_model(target, start)
         self._sampler = nutpie.sample(

@@ -2,24 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
-from arviz_stats.utils import ELPDData, ELPDDataLOO
 
 from mixtab.data.dataset import Dataset
 from mixtab.posterior.psis import smooth_log_weights
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
 
 UNRELIABLE_PENALTY = 0.4  # of one row, in WAIC (Vehtari, Gelman and Gabry, 2017)
 _FEW_ROWS = 4  # so many rows cannot decide between two fits
 _FAR_OUT = 3  # times as far from the median as the next row
 _IN_CACHE = 250_000  # values smoothed at a time
-
-
-@dataclass(kw_only=True, repr=False)
-class ELPDDataWAIC(ELPDData):
-    _kind: ClassVar[str] = "waic"
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +69,11 @@ class Pointwise:
             return float(np.sqrt(self.weights @ centred**2))
         return float(np.sqrt(self.data.sampling.covariance(lambda rows: centred[self.data.places[rows], None]).item()))
 
-    def for_arviz(self, data: Dataset) -> ELPDData:
+    def for_arviz(self, data: Dataset) -> "ELPDData":
+        from arviz_stats.utils import ELPDDataLOO
+
+        from mixtab.posterior.arviz_waic import ELPDDataWAIC
+
         def by_row(values: np.ndarray, name: str) -> xr.DataArray:
             return xr.DataArray(values, {"row": np.arange(len(values))}, "row", name=name)
 

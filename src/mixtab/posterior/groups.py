@@ -9,7 +9,6 @@ import xarray as xr
 
 from mixtab.limits import LOG_LIKELIHOOD_VALUES
 from mixtab.model.priors import draw_from_prior, log_prior
-from mixtab.model.pymc_model import OBSERVED
 from mixtab.posterior.draws import draws_for_rows
 from mixtab.posterior.extended import ExtendedPosterior
 from mixtab.posterior.lazy import lazy_variable
@@ -103,6 +102,8 @@ def log_prior_group(posterior: Posterior) -> xr.Dataset:
 
 def log_likelihood_group(posterior: Posterior) -> xr.Dataset:
     """One value for each draw and unit."""
+    from mixtab.model.pymc_model import OBSERVED
+
     (chains, draws, _), table = posterior.draws.points.shape, posterior.data.rows()
     units, attrs = subset(len(table.first_rows), LOG_LIKELIHOOD_VALUES // (chains * draws))
     rows = np.flatnonzero(np.isin(table.unit_of_row, units))
@@ -136,6 +137,8 @@ def log_likelihood_group(posterior: Posterior) -> xr.Dataset:
 
 def _under_a_columns_name(values: np.ndarray, units: np.ndarray, axes: ColumnAxes, dims: tuple) -> dict:
     """az.loo_pit looks for each column's name, while az.loo wants one variable; a coordinate satisfies both."""
+    from mixtab.model.pymc_model import OBSERVED
+
     if axes.column.key in (OBSERVED, "added_by_weights", dims[-1]):
         return {}
     shape = (*values.shape[:2], *axes.shape)

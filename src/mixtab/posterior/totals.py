@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from arviz_stats.utils import ELPDData
 
 from mixtab.data.dataset import Dataset
 from mixtab.posterior.criteria import Pointwise
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +69,7 @@ class WholeTable(Pointwise):
         assert isinstance(other, WholeTable)
         return self.total - other.total, self.sums.paired_errors[other.sums.k]
 
-    def for_arviz(self, data: Dataset) -> ELPDData:
+    def for_arviz(self, data: Dataset) -> "ELPDData":
         """Without values by row, which ArviZ would take for the whole table's."""
         found, n_rows = super().for_arviz(data), round(self.n_observations)
         return replace(found, n_data_points=n_rows, warning=self.sums.warning, elpd_i=None, pareto_k=None)

@@ -3,11 +3,10 @@
 import gc
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import xarray as xr
 
 from mixtab.data.dataset import Dataset
@@ -15,16 +14,20 @@ from mixtab.errors import DataError, SchemaError
 from mixtab.limits import available_cores
 from mixtab.model.model import Model
 from mixtab.model.priors import draw_from_prior
-from mixtab.model.pymc_model import LIVE_MODELS, OBSERVED, MixtureModel
 from mixtab.posterior.draws import Draws, evenly
 from mixtab.posterior.extended import ExtendedPosterior, WithOutcomes
 from mixtab.posterior.groups import parameter_group
 from mixtab.posterior.history import History
-from mixtab.posterior.outcomes import Outcomes, outcome_terms
 from mixtab.posterior.posterior import Posterior
 from mixtab.posterior.quantities import quantities
 from mixtab.posterior.relabel import by_falling_share, match_clusters, matching_orders
 from mixtab.posterior.table_groups import Replicates, observed_group
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from mixtab.model.pymc_model import MixtureModel
+    from mixtab.posterior.outcomes import Outcomes
 
 _MATCHED_VALUES = 12_000_000  # draws x rows x clusters
 _OF_NUTS = {"diverging", "energy", "step_size", "n_steps"}
@@ -55,8 +58,11 @@ def read_points(model: Model, group: xr.Dataset) -> np.ndarray:
 
 
 def posterior_from_trace(
-    model: Model, data: Dataset, frame: pd.DataFrame, trace: Any, sampled: pm.Model | None = None
+    model: Model, data: Dataset, frame: pd.DataFrame, trace: Any, sampled: "pm.Model | None" = None
 ) -> Posterior:
+    from mixtab.model.pymc_model import MixtureModel
+    from mixtab.posterior.outcomes import Outcomes, outcome_terms
+
     if "posterior" not in getattr(trace, "children", ()):
         raise DataError("The trace has no posterior group. Pass what pm.sample returned.")
     if sampled is not None and not isinstance(sampled, MixtureModel):
@@ -100,8 +106,13 @@ def added_variables(model: Model, data: Dataset, group: xr.Dataset) -> xr.Datase
     return added.drop_vars(["chain", "draw", "cluster"], errors="ignore").drop_attrs(deep=False)
 
 
-def _model_behind(model: Model, frame: pd.DataFrame, trace: xr.DataTree) -> MixtureModel | None:
+def _model_behind(model: Model, frame: pd.DataFrame, trace: xr.DataTree) -> "MixtureModel | None":
     """The model from `to_pymc` that has the trace's variables and this table, if the user has not named it."""
+    import pymc as pm
+
+    from mixtab.model.pymc_model import LIVE_MODELS, OBSERVED, MixtureModel
+    from mixtab.posterior.outcomes import outcome_terms
+
     observed = set(trace["observed_data"].data_vars) if "observed_data" in trace.children else None
     drawn = trace["posterior"].to_dataset()
 
@@ -132,7 +143,7 @@ def _model_behind(model: Model, frame: pd.DataFrame, trace: xr.DataTree) -> Mixt
     return found[0] if len(found) == 1 else None
 
 
-def _orders(model: Model, data: Dataset, points: np.ndarray, outcomes: Outcomes | None, cores: int) -> np.ndarray:
+def _orders(model: Model, data: Dataset, points: np.ndarray, outcomes: "Outcomes | None", cores: int) -> np.ndarray:
     """For each draw, the old cluster that takes each new number."""
     if outcomes is None:
         orders = matching_orders(model, data.table, points, points[-1], cores)

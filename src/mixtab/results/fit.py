@@ -4,12 +4,11 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.utils import ELPDData
 
 from mixtab.checks import Checks, run_checks
 from mixtab.data.frames import as_frame, as_names
@@ -29,6 +28,9 @@ from mixtab.posterior.table_groups import constant_group, observed_group
 from mixtab.posterior.without_rows import PosteriorWithoutRows
 from mixtab.schema import Schema
 from mixtab.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
 
 _LARGE_GROUPS = ("log_likelihood", "posterior_predictive")
 
@@ -238,11 +240,11 @@ class FitResult:
         entropy = classification.total_entropy(self.posterior)
         return likelihood_criteria(self.max_log_likelihood, self.n_parameters, self.n_observations, entropy)
 
-    def waic(self) -> ELPDData:
+    def waic(self) -> "ELPDData":
         require_posterior(self, "WAIC")
         return self.posterior.waic.for_arviz(self.posterior.data)
 
-    def loo(self) -> ELPDData:
+    def loo(self) -> "ELPDData":
         require_posterior(self, "LOO")
         return self.posterior.waic_and_loo[1].for_arviz(self.posterior.data)
 

@@ -11,7 +11,6 @@ from mixtab.data.dataset import Dataset
 from mixtab.data.encoding import Encoding
 from mixtab.data.frames import locate_columns
 from mixtab.limits import available_cores
-from mixtab.model.pymc_model import OBSERVED
 from mixtab.posterior import groups
 from mixtab.posterior.draws import Draws
 from mixtab.posterior.extended import ExtendedPosterior
@@ -49,6 +48,8 @@ def save(path: PathLike, idata: xr.DataTree, fits: Sequence[FitResult], sweep: d
 
 def _groups_to_save(idata: xr.DataTree, posterior: Posterior) -> xr.DataTree:
     """Without what is worked out only when it is read."""
+    from mixtab.model.pymc_model import OBSERVED
+
     found = {name: node.to_dataset() for name, node in idata.children.items() if name not in ("prior", "log_prior")}
     if "posterior_predictive" in found:
         found["posterior_predictive"] = groups.replicates(posterior).first_batch()
