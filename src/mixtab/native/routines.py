@@ -31,6 +31,7 @@ Count = Annotated[int, nb.int64]
 helper = nb.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)
 
 _WORD = ir.IntType(64)
+_HOLDING_THE_LOCK = ctypes.PYFUNCTYPE(ctypes.c_double, ctypes.c_ssize_t)
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_ssize_t)
 
 
@@ -47,6 +48,10 @@ class Routine:
 
     def bind(self, record: Any, *keep_alive: object) -> "Call":
         return Call(self.compiled.ctypes, self.compiled.address, record, keep_alive)
+
+    def bind_brief(self, record: Any) -> "Call":
+        """For calls so brief that letting go of Python's lock, and waiting to get it back, would cost far more."""
+        return Call(_HOLDING_THE_LOCK(self.compiled.address), self.compiled.address, record)
 
 
 class Call:

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.basic import ARange
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.elemwise import DimShuffle
 
 from mixtab.native import machine as op
 from mixtab.native.tape import Tape, Traced
-from mixtab.native.tracing import REARRANGING, Interpreter, Untraceable, graph_of
+from mixtab.native.tracing import REARRANGING, Interpreter, Untraceable, graph_of, kind_of
 
 _MOST_CHOICES = 64  # that an index may take from row to row; each costs every row
 
@@ -33,7 +34,7 @@ class _Data:
     first: Any
     whole: Any
 
-    @property
+    @cached_property
     def row_axis(self) -> int | None:
         sizes = zip(np.shape(self.first), np.shape(self.whole), strict=True)
         axes = [axis for axis, (one, many) in enumerate(sizes) if one != many]
@@ -102,11 +103,11 @@ class _RowInterpreter(Interpreter):
         return operations
 
     def node(self, node: Apply, inputs: list[Any]) -> list[Any]:
-        if isinstance(node.op, OpFromGraph) or not any(isinstance(value, _Data) for value in inputs):
+        if _Data not in map(type, inputs) or kind_of(type(node.op)) is OpFromGraph:
             return super().node(node, inputs)
-        if not any(isinstance(value, Traced) for value in inputs):
+        if Traced not in map(type, inputs):
             return self._on_data(node, inputs)
-        if isinstance(node.op, Elemwise) or type(node.op).__name__ not in REARRANGING:
+        if type(node.op).__name__ not in REARRANGING:
             return super().node(node, [self.placeholders(value) for value in inputs])
         for i, (variable, value) in enumerate(zip(node.inputs, inputs, strict=True)):
             if isinstance(value, _Data):
@@ -132,7 +133,9 @@ class _RowInterpreter(Interpreter):
         had_rows = any(isinstance(value, _Data) and value.row_axis is not None for value in inputs)
         if had_rows and not type(node.op).__name__.startswith("Shape") and results[0].row_axis is None:
             raise Untraceable("an operation that mixes rows")
-        return [each.first if np.array_equal(each.first, each.whole) else each for each in results]
+        return [
+            each.first if each.row_axis is None and np.array_equal(each.first, each.whole) else each for each in results
+        ]
 
     def _chosen_by_row(self, node: Apply, inputs: list[Any], place: int) -> Any:
         """With an index that differs by row: the sum, over its values, of what each picks where it applies."""

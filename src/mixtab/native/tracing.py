@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,20 @@ class _Graph:
     inputs: list[Variable]
     nodes: list[Apply]
     outputs: Any
+
+    @cached_property
+    def plan(self) -> tuple[dict[Variable, Any], list[tuple[Apply, list[Variable]]]]:
+        """All that depends on no input; and the other nodes, with their operands."""
+        leaves = [x for node in self.nodes for x in _operands(node)]
+        _map_leaves(leaves.append, self.outputs)
+        fixed, steps = {x: x.data for x in leaves if isinstance(x, Constant)}, []
+        for node in self.nodes:
+            if all(x in fixed for x in _operands(node)):
+                results = Interpreter(None).node(node, [fixed[x] for x in _operands(node)])
+                fixed.update(zip(node.outputs, results, strict=True))
+            else:
+                steps.append((node, _operands(node)))
+        return fixed, steps
 
 
 def evaluate(formula: Callable[..., Any], *arguments: Any, tape: Any = None, **named: Any) -> Any:
@@ -124,6 +138,19 @@ def _build(formula: Callable[..., Any], names: tuple[str, ...], patterns: tuple)
     return _Graph([value for value in values if isinstance(value, Variable)], _sort_nodes(outputs), outputs)
 
 
+@lru_cache(maxsize=1024)
+def _inner_graph(node: Apply) -> _Graph:
+    outputs = list(node.op.inner_outputs)
+    return _Graph(node.op.inner_inputs, _sort_nodes(outputs), outputs)
+
+
+@cache
+def kind_of(op_class: type) -> type | None:
+    """The base class that decides how an operation is run. PyTensor's classes are slow under `isinstance`."""
+    kinds = (Elemwise, DimShuffle, CheckAndRaise, CAReduce, OpFromGraph)
+    return next((kind for kind in kinds if issubclass(op_class, kind)), None)
+
+
 @cache
 def _numpy_function(scalar_op: Any) -> Callable[..., Any]:
     name = type(scalar_op).__name__
@@ -144,19 +171,15 @@ class Interpreter:
         self.tape = tape
 
     def run(self, graph: _Graph, inputs: list[Value]) -> Any:
-        known: dict[Variable, Any] = dict(zip(graph.inputs, inputs, strict=True))
-
-        def value_of(variable: Variable) -> Any:
-            return variable.data if isinstance(variable, Constant) else known[variable]
-
-        for node in graph.nodes:
-            known.update(zip(node.outputs, self.node(node, [value_of(x) for x in _operands(node)]), strict=True))
-        return _map_leaves(value_of, graph.outputs)
+        fixed, steps = graph.plan
+        known = fixed | dict(zip(graph.inputs, inputs, strict=True))
+        for node, operands in steps:
+            known.update(zip(node.outputs, self.node(node, [known[x] for x in operands]), strict=True))
+        return _map_leaves(known.__getitem__, graph.outputs)
 
     def node(self, node: Apply, inputs: list[Any]) -> list[Any]:
-        if isinstance(node.op, OpFromGraph):
-            outputs = list(node.op.inner_outputs)
-            return self.run(_Graph(node.op.inner_inputs, _sort_nodes(outputs), outputs), inputs)
+        if kind_of(type(node.op)) is OpFromGraph:
+            return self.run(_inner_graph(node), inputs)
         try:
             return self._natively(node, inputs)
         except Untraceable:
@@ -168,15 +191,15 @@ class Interpreter:
 
     def _natively(self, node: Apply, inputs: list[Any]) -> list[Any]:
         operation, first = node.op, inputs[0] if inputs else None
-        traced = any(isinstance(value, Traced) for value in inputs)
-        if isinstance(operation, Elemwise) and len(node.outputs) == 1:
+        traced, kind = Traced in map(type, inputs), kind_of(type(operation))
+        if kind is Elemwise and len(node.outputs) == 1:
             return [self._elementwise(node, inputs, traced)]
-        if isinstance(operation, DimShuffle):
-            kept = np.transpose(_array(first), [*operation.shuffle, *operation.drop])
+        if kind is DimShuffle:
+            kept = np.asarray(_array(first)).transpose([*operation.shuffle, *operation.drop])
             sizes = iter(kept.shape)
             moved = kept.reshape([1 if axis == "x" else next(sizes) for axis in operation.new_order])
             return [Traced(moved) if traced else moved]
-        if isinstance(operation, CheckAndRaise):
+        if kind is CheckAndRaise:
             return inputs
         name = type(operation).__name__
         if not traced or name in ("Shape", "Shape_i"):
@@ -188,7 +211,7 @@ class Interpreter:
             ]
             inputs = [self.tape.slots(v) if data else v for v, data in zip(inputs, is_data, strict=True)]
             return [Traced(np.asarray(slots, np.int32)) for slots in _perform(node, inputs)]
-        if isinstance(operation, CAReduce):
+        if kind is CAReduce:
             return [self.reduce(type(operation.scalar_op).__name__, first, operation.axis)]
         if name == "Dot" or type(getattr(operation, "core_op", None)).__name__ == "Dot":
             left, right = (self.tape.slots(value) for value in inputs)
