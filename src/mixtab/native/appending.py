@@ -1,7 +1,7 @@
 """Appends operations to a tape, unless algebra or an earlier slot gives their result already."""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numba as nb
 import numpy as np
@@ -23,19 +23,19 @@ class Entries(NamedTuple):
     operands: Words  # two a slot; for a constant, the halves of its number
     numbers: Floats  # the same memory
     depth: Words
-    index: Words  # a hash table of slots, each plus one; its size is a power of two
+    hashed: Words  # a hash table of slots, each plus one; its size is a power of two
     requests: Words  # the operands of `COUNT` operations of one kind
     results: Words
 
 
 @helper
-def _place_in_index(e: Entries, operation: int, a: int, b: int) -> int:
+def _place_in_table(e: Entries, operation: int, a: int, b: int) -> int:
     """Where the operation is, or belongs."""
     mixed = a * 0x5BD1E995 + b * 0x2C1B3C6D + operation * 0x297A2D39
     place = (mixed >> 7) ^ (mixed >> 31)
     while True:
-        place = (place + 1) & (len(e.index) - 1)
-        slot = at(e.index, place) - 1
+        place = (place + 1) & (len(e.hashed) - 1)
+        slot = at(e.hashed, place) - 1
         if slot < 0:
             return place
         if at(e.operands, 2 * slot) == a and at(e.operands, 2 * slot + 1) == b and at(e.operation, slot) == operation:
@@ -44,12 +44,12 @@ def _place_in_index(e: Entries, operation: int, a: int, b: int) -> int:
 
 @helper
 def _slot_of(e: Entries, operation: int, a: int, b: int) -> int:
-    place, slot = _place_in_index(e, operation, a, b), at(e.state, SIZE)
-    if not at(e.index, place):
-        e.state[SIZE] = e.index[place] = slot + 1
+    place, slot = _place_in_table(e, operation, a, b), at(e.state, SIZE)
+    if not at(e.hashed, place):
+        e.state[SIZE] = e.hashed[place] = slot + 1
         e.operation[slot], e.operands[2 * slot], e.operands[2 * slot + 1] = operation, a, b
         e.depth[slot] = 0 if operation == op.CONSTANT else max(at(e.depth, a), at(e.depth, b)) + 1
-    return at(e.index, place) - 1
+    return at(e.hashed, place) - 1
 
 
 @helper
@@ -61,6 +61,7 @@ def _simplified(e: Entries, operation: int, a: int, b: int) -> int:
         return a
     if ((operation == op.ADD) & (a == ZERO)) | (is_product & (b == ZERO)) | ((operation == op.MULTIPLY) & (a == ONE)):
         return b
+    left: Any
     made_by, left, right = at(e.operation, a), np.int64(at(e.operands, 2 * a)), np.int64(at(e.operands, 2 * a + 1))
     is_log, is_plain = operation == op.LOG, (operation <= op.MULTIPLY) | (operation == op.RECIPROCAL)
     is_complement = (made_by == op.SUBTRACT) & (left == (ONE if is_log else ZERO))
@@ -87,7 +88,7 @@ def _simplified(e: Entries, operation: int, a: int, b: int) -> int:
 
 @Routine
 def append(address: int) -> float:
-    """Fill `results`. There must be room for the new slots; an index that has been replaced is filled first."""
+    """Fill `results`. There must be room for the new slots; a hash table that has been replaced is filled first."""
     e = unpack(address, Entries)
     for slot in range(e.state[N_INDEXED], e.state[SIZE]):
         operation, a, b = (
@@ -96,7 +97,7 @@ def append(address: int) -> float:
             np.int64(e.operands[2 * slot + 1]),
         )
         if op.INPUT != operation != op.EXTERNAL:
-            e.index[_place_in_index(e, operation, a, b)] = slot + 1
+            e.hashed[_place_in_table(e, operation, a, b)] = slot + 1
     for i in range(e.state[COUNT]):
         e.results[i] = _simplified(e, e.state[OPERATION], np.int64(e.requests[2 * i]), np.int64(e.requests[2 * i + 1]))
     e.state[N_INDEXED] = e.state[SIZE]

@@ -103,7 +103,7 @@ class _RowInterpreter(Interpreter):
         return operations
 
     def node(self, node: Apply, inputs: list[Any]) -> list[Any]:
-        if _Data not in map(type, inputs) or kind_of(type(node.op)) is OpFromGraph:
+        if _Data not in map(type, inputs) or kind_of(node.op.__class__) is OpFromGraph:
             return super().node(node, inputs)
         if Traced not in map(type, inputs):
             return self._on_data(node, inputs)

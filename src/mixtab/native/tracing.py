@@ -178,7 +178,7 @@ class Interpreter:
         return _map_leaves(known.__getitem__, graph.outputs)
 
     def node(self, node: Apply, inputs: list[Any]) -> list[Any]:
-        if kind_of(type(node.op)) is OpFromGraph:
+        if kind_of(node.op.__class__) is OpFromGraph:
             return self.run(_inner_graph(node), inputs)
         try:
             return self._natively(node, inputs)
@@ -191,7 +191,7 @@ class Interpreter:
 
     def _natively(self, node: Apply, inputs: list[Any]) -> list[Any]:
         operation, first = node.op, inputs[0] if inputs else None
-        traced, kind = Traced in map(type, inputs), kind_of(type(operation))
+        traced, kind = Traced in map(type, inputs), kind_of(operation.__class__)
         if kind is Elemwise and len(node.outputs) == 1:
             return [self._elementwise(node, inputs, traced)]
         if kind is DimShuffle:
