@@ -11,7 +11,21 @@ _REGIONS = np.array(["city", "suburb", "town", "country"])
 
 
 def customers(n: int = 1500, seed: int | None = 0) -> tuple[pd.DataFrame, Schema]:
-    """Customers from four segments, and their schema. The true `segment` and `churned` are outside the schema."""
+    """Customers from four segments, and their schema. The true `segment` and `churned` are outside the schema.
+
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    seed : int or None
+        The same seed gives the same table.
+
+    Examples
+    --------
+    >>> df, schema = mt.datasets.customers(200)
+    >>> df.shape, len(schema)
+    ((200, 10), 8)
+    """
     rng = np.random.default_rng(seed)
     segment = rng.choice(4, n, p=[0.38, 0.3, 0.2, 0.12])
 
@@ -40,7 +54,21 @@ def customers(n: int = 1500, seed: int | None = 0) -> tuple[pd.DataFrame, Schema
 
 
 def binary_blocks(n: int = 120, columns: int = 80, k: int = 4, seed: int | None = 0) -> tuple[pd.DataFrame, np.ndarray]:
-    """Binary rows from equal clusters, and the clusters. Each has p = 0.9 on its own columns and 0.1 elsewhere."""
+    """Binary rows from equal clusters, and the clusters. Each has p = 0.9 on its own columns and 0.1 elsewhere.
+
+    Parameters
+    ----------
+    n, columns, k : int
+        The numbers of rows, columns and clusters.
+    seed : int or None
+        The same seed gives the same table.
+
+    Examples
+    --------
+    >>> items, clusters = mt.datasets.binary_blocks(n=300, columns=9, k=3)
+    >>> items.shape
+    (300, 9)
+    """
     rng = np.random.default_rng(seed)
     clusters = rng.permutation(np.arange(n) % k)
     p = np.where(clusters[:, None] == np.arange(columns) * k // columns, 0.9, 0.1)

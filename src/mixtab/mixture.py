@@ -47,11 +47,25 @@ class Prepared(NamedTuple):
 
 @dataclass(frozen=True, init=False, repr=False)
 class Mixture:
-    """Rows belong to one of `k` clusters, within which columns depend on each other only as the schema says.
+    """A model in which each row belongs to one of `k` clusters. `sweep` tries several `k`.
 
-    `schema` may be "auto", for `Schema.infer` on the table given later. `concentration` is the Dirichlet
-    parameter of the shares. `covariates` name columns that predict membership without being clustered on;
-    `membership` is a rule of your own for doing so.
+    Parameters
+    ----------
+    schema : Schema, dict or "auto"
+        Each column's family, and how columns depend on each other within a cluster. "auto" infers both from the
+        table given later.
+    k : int
+        The number of clusters.
+    concentration : float
+        The Dirichlet parameter of the shares. Higher values expect clusters of more equal size.
+    covariates : list of str
+        Columns that predict a row's cluster without being clustered on.
+    membership : Membership, optional
+        A rule of your own for doing so, in place of `covariates`.
+
+    Examples
+    --------
+    >>> mixture = mt.Mixture({"spend": "gamma", "visits": "poisson"}, k=3, covariates=["age"])
     """
 
     schema: Schema | Literal["auto"]
@@ -103,14 +117,47 @@ class Mixture:
         cores: int | None = None,
         starts: int | None = None,
     ) -> Fit:
-        """Fit to a pandas, Polars or Arrow table; or by ADVI or EM, to a Dask DataFrame.
+        """Find the clusters in a table. A fit that has not converged emits a `ConvergenceWarning`.
 
-        `weights` names a column of row weights, which `weights_are` "counts" or "sampling"; `labels` one that gives
-        the cluster of some rows; and `unit` one, such as a person's ID, whose rows belong to one cluster.
-        `strata` and `psu` name the columns of a survey's design, which intervals and tests then respect.
-        `chains`, `tune` and `target_accept` are for NUTS, and `rank` is for ADVI. `starts` is the number of
-        fresh starts in the search for clusters.
-        The same seed gives the same result, on any number of cores.
+        Parameters
+        ----------
+        df : table
+            A pandas, Polars or Arrow table; or with ADVI or EM, a Dask DataFrame.
+        method : {"nuts", "advi", "em"}
+            Sample the posterior, approximate it, or find the maximum likelihood.
+        seed : int, optional
+            The same seed gives the same result, on any number of cores.
+        draws : int
+            Draws from the posterior, for each chain.
+        chains, tune : int
+            For NUTS: the number of chains, and the steps that each takes to adapt.
+        weights : str, optional
+            A column of row weights.
+        weights_are : {"counts", "sampling"}, optional
+            Whether a weight repeats its row or comes from a survey; by default told from the values.
+        labels : str, optional
+            A column that gives the cluster of some rows, and is missing for the rest.
+        unit : str, optional
+            A column, such as a person's ID, whose rows all belong to one cluster.
+        strata, psu : str, optional
+            The columns of a survey's design, which intervals and tests then respect.
+        progress : bool
+            Whether to show a progress bar.
+        target_accept : float
+            For NUTS. Higher values take smaller steps.
+        rank : {"auto", "full", "mean-field"}
+            For ADVI: whether the approximation has correlations between parameters.
+        cores : int, optional
+            By default, all.
+        starts : int, optional
+            The number of fresh starts in the search for clusters; by default it grows with `k`.
+
+        Examples
+        --------
+        >>> df, schema = mt.datasets.customers(200)
+        >>> fit = mt.Mixture(schema, k=4).fit(df, method="em", progress=False)
+        >>> fit.predict_proba().shape
+        (200, 4)
         """
         options = Options(method, seed, draws, chains, tune, target_accept, rank, cores, starts).checked()
         roles: dict[str, Any] = {"weights": weights, "weights_are": weights_are, "labels": labels, "unit": unit}
@@ -154,7 +201,24 @@ class Mixture:
         return build_pymc_model(resolve(schema, model, data).model, data, missing_parents)
 
     def prior_predictive(self, df: Any, seed: int | None = None, *, draws: int = 500) -> xr.DataTree:
-        """Parameters and tables drawn from the prior, beside the observed table."""
+        """Parameters and tables drawn from the prior, beside the observed table.
+
+        Parameters
+        ----------
+        df : table
+            Scales the priors.
+        seed : int, optional
+            The same seed gives the same draws.
+        draws : int
+            The number of draws.
+
+        Examples
+        --------
+        >>> df, _ = mt.datasets.customers(200)
+        >>> tree = mt.Mixture({"age": "normal"}, k=2).prior_predictive(df, seed=1, draws=50)
+        >>> tree["prior"]["age_mu"].shape
+        (1, 50, 2)
+        """
         options, prepared = Options(seed=seed, draws=draws).checked(), self.prepare(df)
         return prior_tree(prepared.model, prepared.data, options.draws, options.seed)
 

@@ -30,12 +30,34 @@ _COMMON_OPTIONS = ("given", "slopes", "shared", *READING_OPTIONS)
 
 
 class Family:
-    """The distribution of one column within a cluster.
+    """The distribution of one column within a cluster. These options are common to all families.
 
-    For a family of your own, set `support` and write `parameters` and `distribution`; see docs/families.md.
+    For a family of your own, set `support` and write `parameters` and `distribution`. In formulas a value has shape
+    (row, 1) and a parameter (cluster,). Vectors of either add a last axis, in which NaN marks a missing cell.
 
-    In formulas a value has shape (row, 1) and a parameter (cluster,). Vectors of either add a last axis,
-    in which NaN marks a missing cell.
+    Parameters
+    ----------
+    given : list of str, optional
+        Columns that this one depends on within a cluster: its parents. Not for blocks of columns.
+    slopes : {"shared", "each"}
+        Whether all clusters have the same slopes on the parents, which is the default, or each its own.
+    slope : Prior, optional
+        A prior for those slopes.
+    shared : list of str or True, optional
+        Parameters that all clusters have in common. With True, the column does not separate clusters.
+    missing : list, optional
+        Values that stand for no answer, such as 999.
+    missing_when : list, optional
+        Another column, and then its values, in the rows to which this question was not put.
+    censored : (float or None, float or None), optional
+        A lower and an upper limit, at which a value means "this or beyond". For one column of numbers.
+    **priors : Prior
+        By the name of a parameter, in place of its default.
+
+    Examples
+    --------
+    >>> mt.Poisson(given=["age"], slopes="each", missing=[999])
+    Poisson(given=['age'], slopes='each', missing=[999])
     """
 
     name: ClassVar[str]
@@ -56,7 +78,7 @@ class Family:
 
     # Overriding methods name the parameters that they take, which no signature here could match.
     distribution: Any
-    """(**parameters) -> the PyMC distribution, from `.dist`."""
+    """A method that takes the parameters by name, and returns the PyMC distribution from `.dist`."""
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         if cls.support not in SUPPORTS:

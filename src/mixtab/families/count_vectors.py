@@ -55,7 +55,19 @@ class _CountVector(Block, abstract=True):
 
 
 class Multinomial(_CountVector, ExponentialFamily):
-    """Each count falls in one of `columns=`, with probabilities `p`."""
+    """Counts that divide a row's total among several columns.
+
+    Parameters
+    ----------
+    columns : list of str
+        The counts. Their total in each row is taken as given.
+    p : Prior, optional
+        A Dirichlet prior for the columns' probabilities.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"channel": mt.Multinomial(columns=["web", "shop", "phone"])})
+    """
 
     parameter_names = ("p",)
 
@@ -74,7 +86,19 @@ class Multinomial(_CountVector, ExponentialFamily):
 
 
 class DirichletMultinomial(_CountVector):
-    """A multinomial whose probabilities vary from row to row, as Dirichlet(`alpha` x `p`)."""
+    """A multinomial whose probabilities vary from row to row, as Dirichlet(`alpha` x `p`).
+
+    Parameters
+    ----------
+    columns : list of str
+        The counts. Their total in each row is taken as given.
+    p, alpha : Prior, optional
+        Priors for the mean probabilities and the total concentration.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"basket": mt.DirichletMultinomial(columns=["fruit", "meat", "wine"])})
+    """
 
     parameter_names = ("p", "alpha")
 

@@ -20,7 +20,17 @@ def _mean_count(column: Observed) -> Parameter:
 
 
 class Poisson(ExponentialFamily):
-    """Mean `mu`, which is also the variance."""
+    """Counts whose variance equals their mean.
+
+    Parameters
+    ----------
+    mu : Prior, optional
+        A prior for the mean.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"visits": mt.Poisson(missing=[999])})
+    """
 
     support = "count"
     parameter_names = ("mu",)
@@ -40,7 +50,17 @@ class Poisson(ExponentialFamily):
 
 
 class NegativeBinomial(Family):
-    """Mean `mu` and shape `alpha`; the variance is mu + mu² / alpha."""
+    """Counts that vary more than a Poisson's.
+
+    Parameters
+    ----------
+    mu, alpha : Prior, optional
+        Priors for the mean and the shape. The variance is mu + mu² / alpha.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"purchases": mt.NegativeBinomial(shared=["alpha"])})
+    """
 
     support = "count"
     parameter_names = ("mu", "alpha")
@@ -86,21 +106,57 @@ class _ZeroInflated(Family, abstract=True):
 
 
 class ZeroInflatedPoisson(_ZeroInflated):
-    """Poisson with mean `mu` with probability `psi`, and otherwise zero."""
+    """Poisson counts with extra zeros.
+
+    Parameters
+    ----------
+    psi : Prior, optional
+        A prior for the probability of not being an extra zero.
+    mu : Prior, optional
+        A prior for the Poisson's mean.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"cigarettes": mt.ZeroInflatedPoisson(given=["age"])})
+    """
 
     counts = Poisson()
     parameter_names = ("psi", "mu")
 
 
 class ZeroInflatedNegativeBinomial(_ZeroInflated):
-    """Negative binomial with probability `psi`, and otherwise zero."""
+    """Negative binomial counts with extra zeros.
+
+    Parameters
+    ----------
+    psi : Prior, optional
+        A prior for the probability of not being an extra zero.
+    mu, alpha : Prior, optional
+        Priors for the negative binomial's mean and shape.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"sick_days": mt.ZeroInflatedNegativeBinomial(shared=["alpha"])})
+    """
 
     counts = NegativeBinomial()
     parameter_names = ("psi", "mu", "alpha")
 
 
 class Binomial(ExponentialFamily):
-    """Successes with probability `p` in `trials=`, which is a number or the name of a column."""
+    """Successes in a known number of trials.
+
+    Parameters
+    ----------
+    trials : int or str
+        The number of trials, or the name of the column that has it.
+    p : Prior, optional
+        A prior for the probability of success.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"correct": mt.Binomial(trials=20), "opened": mt.Binomial(trials="emails_sent")})
+    """
 
     support = "count"
     parameter_names = ("p",)

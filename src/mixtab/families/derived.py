@@ -45,7 +45,21 @@ class OneHot(Categorical):
 
 
 class Answer(Bernoulli):
-    """Whether a cell that lists several answers has this one. `Answers` declares them all at once."""
+    """Whether a cell that lists several answers has this one. `Answers` declares them all at once.
+
+    Parameters
+    ----------
+    column : str
+        The column of lists.
+    answer : str
+        The answer to look for.
+    separator, blank : str, optional
+        As for `Answers`.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"by bus": mt.Answer("travel", "bus")})
+    """
 
     option_names = ("column", "answer", "separator", "blank")
     is_derived = True

@@ -64,7 +64,19 @@ class _Labels(Family, abstract=True):
 
 
 class Bernoulli(_Labels):
-    """Two levels; `p` is the probability of the second."""
+    """A label with two levels, such as no and yes.
+
+    Parameters
+    ----------
+    levels : list, optional
+        The two levels; by default the column's own, with the affirmative last.
+    p : Prior, optional
+        A prior for the probability of the second level.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"smoker": mt.Bernoulli(levels=["never", "ever"], p=mt.Prior("Beta", alpha=1, beta=3))})
+    """
 
     parameter_names = ("p",)
 
@@ -101,7 +113,19 @@ class Bernoulli(_Labels):
 
 
 class Categorical(_Labels):
-    """Levels in no order, with probabilities `p`."""
+    """A label whose levels have no order.
+
+    Parameters
+    ----------
+    levels : list, optional
+        By default the column's own. List any that only new rows will have.
+    p : Prior, optional
+        A Dirichlet prior for the levels' probabilities.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"region": mt.Categorical(levels=["city", "town", "country"])})
+    """
 
     parameter_names = ("p",)
 
@@ -119,9 +143,21 @@ class Categorical(_Labels):
 
 
 class Ordinal(_Labels):
-    """Ordered levels, with P(level ≤ j) = logistic(`cutpoints`[j] - `mu`).
+    """A label whose levels have an order, such as a rating.
 
-    Clusters share the cutpoints, and their locations `mu` add up to zero.
+    P(level ≤ j) is the logistic function of the j-th cutpoint minus `mu`.
+
+    Parameters
+    ----------
+    levels : list, optional
+        From lowest to highest. Needed unless the levels start with numbers, are the steps of a usual scale, or come
+        in an ordered Categorical.
+    mu, cutpoints : Prior, optional
+        Priors for the clusters' locations, which add up to zero, and for the cutpoints, which they share.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"size": mt.Ordinal(levels=["small", "medium", "large"])})
     """
 
     parameter_names = ("mu", "cutpoints")

@@ -20,10 +20,21 @@ _STRONGEST = 0.9999  # so that a cluster cannot collapse onto a line
 
 
 class MvNormal(Block, ExponentialFamily):
-    """`columns=` with means `mu`, standard deviations `sigma` and a full correlation matrix in each cluster.
+    """Several columns of numbers, with a full correlation matrix in each cluster.
 
-    `partial_corr` of a pair holds the columns before its first fixed; any values in (-1, 1) make a valid
-    matrix. The plain correlations are reported as `corr`.
+    Parameters
+    ----------
+    columns : list of str
+        The columns of the block. Its name in the schema is free.
+    mu, sigma : Prior, optional
+        Priors for the means and the standard deviations.
+    partial_corr : Prior, optional
+        A prior for each pair's correlation with the columns before its first held fixed. Any values in (-1, 1) make
+        a valid matrix. The plain correlations are reported as `corr`.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"body": mt.MvNormal(columns=["height", "weight"])})
     """
 
     parameter_names = ("mu", "sigma", "partial_corr")

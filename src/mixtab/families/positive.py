@@ -32,7 +32,17 @@ def _narrowest(column: Observed) -> np.ndarray:
 
 
 class Gamma(ExponentialFamily):
-    """Mean `mu` and shape `alpha`; the standard deviation is mu / sqrt(alpha)."""
+    """Amounts above zero, with a tail to the right.
+
+    Parameters
+    ----------
+    mu, alpha : Prior, optional
+        Priors for the mean and the shape. The standard deviation is mu / sqrt(alpha).
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"spend": mt.Gamma(given=["income"]), "income": "gamma"})
+    """
 
     support = "positive"
     parameter_names = ("mu", "alpha")
@@ -71,7 +81,17 @@ class Gamma(ExponentialFamily):
 
 
 class Lognormal(ExponentialFamily):
-    """`mu` and `sigma` are the mean and standard deviation of the logarithm, as in PyMC."""
+    """Amounts above zero whose logarithm is normal.
+
+    Parameters
+    ----------
+    mu, sigma : Prior, optional
+        Priors for the mean and the standard deviation of the logarithm, as in PyMC.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"income": mt.Lognormal(censored=(None, 200_000))})
+    """
 
     support = "positive"
     parameter_names = ("mu", "sigma")
@@ -132,21 +152,55 @@ class _Hurdle(ExponentialFamily, abstract=True):
 
 
 class HurdleGamma(_Hurdle):
-    """Above zero with probability `psi`, and then gamma with mean `mu` and shape `alpha`."""
+    """Amounts that are often exactly zero, and otherwise gamma.
+
+    Parameters
+    ----------
+    psi : Prior, optional
+        A prior for the probability of a value above zero.
+    mu, alpha : Prior, optional
+        Priors for the mean and the shape of the values above zero.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"wine": mt.HurdleGamma(psi=mt.Prior("Beta", alpha=2, beta=2))})
+    """
 
     above_zero = Gamma()
     parameter_names = ("psi", "mu", "alpha")
 
 
 class HurdleLognormal(_Hurdle):
-    """Above zero with probability `psi`, and then lognormal."""
+    """Amounts that are often exactly zero, and otherwise lognormal.
+
+    Parameters
+    ----------
+    psi : Prior, optional
+        A prior for the probability of a value above zero.
+    mu, sigma : Prior, optional
+        Priors for the mean and the standard deviation of the logarithm of the values above zero.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"claims": mt.HurdleLognormal(shared=["sigma"])})
+    """
 
     above_zero = Lognormal()
     parameter_names = ("psi", "mu", "sigma")
 
 
 class Beta(ExponentialFamily):
-    """Mean `mu` and precision `nu`; the variance is mu (1 - mu) / (1 + nu)."""
+    """Proportions strictly between 0 and 1.
+
+    Parameters
+    ----------
+    mu, nu : Prior, optional
+        Priors for the mean and the precision. The variance is mu (1 - mu) / (1 + nu).
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"share_online": mt.Beta(shared=["nu"])})
+    """
 
     support = "unit"
     parameter_names = ("mu", "nu")

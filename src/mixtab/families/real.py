@@ -47,7 +47,19 @@ class _LocationScale(Family, abstract=True):
 
 
 class Normal(_LocationScale, ExponentialFamily):
-    """Mean `mu` and standard deviation `sigma`, which stays above `resolution=` if that is given."""
+    """Numbers that lie evenly on both sides of their mean.
+
+    Parameters
+    ----------
+    mu, sigma : Prior, optional
+        Priors for the mean and the standard deviation.
+    resolution : float, optional
+        The smallest `sigma` that a cluster may have, in place of the floor found from the column.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"age": "normal", "weight": mt.Normal(given=["age"])})
+    """
 
     parameter_names = ("mu", "sigma")
 
@@ -64,7 +76,19 @@ class Normal(_LocationScale, ExponentialFamily):
 
 
 class StudentT(_LocationScale):
-    """Centre `mu`, scale `sigma` and degrees of freedom `nu`: a normal that allows for outliers."""
+    """Numbers with outliers: like the normal, but with heavier tails.
+
+    Parameters
+    ----------
+    mu, sigma, nu : Prior, optional
+        Priors for the centre, the scale and the degrees of freedom, which stay above 1.
+    resolution : float, optional
+        The smallest `sigma` that a cluster may have, in place of the floor found from the column.
+
+    Examples
+    --------
+    >>> schema = mt.Schema({"profit": mt.StudentT(shared=["nu"])})
+    """
 
     parameter_names = ("mu", "sigma", "nu")
 
