@@ -95,6 +95,8 @@ class Judge:
         # A model that found its own dependence passes the checks too easily to be trusted for that.
         as_declared = not (finds_dependence and self._describe(predictive).dependent.structure)
         fits = as_declared and self._passes(predictive)
+        if fits and finds_dependence:  # on a small table, enough clusters leave no dependence to find
+            fits = predictive <= self._against_dependence()[0] + 1
         k, basis, doubt = predictive, cast(Basis, "criterion"), cast(Doubt, "")
         if fits or by_criterion:
             doubt = self._other_explanation(predictive) or ("" if fits else "misfit")

@@ -66,7 +66,7 @@ def _rivals(column: Column, values: np.ndarray) -> list[Family]:
     found = []
     for rival in rivals:
         with suppress(SchemaError):  # it cannot take one of the options
-            found += [_in_place_of(family, rival)] if rival.name != family.name else []
+            found += [in_place_of(family, rival)] if rival.name != family.name else []
     return found
 
 
@@ -80,7 +80,7 @@ def _for_numbers(family: Family, values: np.ndarray) -> list[Family]:
     return [rival for rival in rivals if not (rival.kind == "count" and (has_many or rival.n_given))]
 
 
-def _in_place_of(old: Family, new: Family) -> Family:
+def in_place_of(old: Family, new: Family) -> Family:
     """The new family, with whatever of the old one's settings still means the same."""
     options = {k: v for k, v in old.options.items() if k not in old.option_names or k in new.option_names}
     if isinstance(shared := options.get("shared"), tuple):
