@@ -19,11 +19,12 @@ _MOST_NAMES = 40  # in one expression, which all stay alive until it is worked o
 _AT_ONCE = 400  # values named in steps that overlap
 _MOST_COLUMNS = 1_600  # PostgreSQL's limit
 _RARELY_NEEDED = 100  # so many values under one condition are worked out only where it holds
+_STEP = "mixtab_step_"
 _HUGE = 1e30  # stands for infinity
 # Without these, the database would paste each step into the next, and the work would grow exponentially.
 _FENCES = {"postgres": " OFFSET 0", "sqlite": " LIMIT -1 OFFSET 0"}
 # Always true, but thought to leave few rows. Otherwise PostgreSQL spends minutes compiling the steps to machine code.
-_FEW_ROWS = " WHERE one - 1 = 0 AND one + 1 = 2"
+_FEW_ROWS = " WHERE mixtab_one - 1 = 0 AND mixtab_one + 1 = 2"
 
 
 @cache
@@ -92,14 +93,14 @@ class Select:
                 f"This model needs more than the {_MOST_COLUMNS:,} columns that a database allows in a query. "
                 "Fit fewer columns, such as those of fit.short_form(n)."
             )
-        fence, prefix = _FENCES.get(self._dialect, ""), "mixtab_step_"
-        steps = [f"{prefix}0 AS (SELECT {', '.join([*source, '1 AS one'])} FROM {table} t{fence})"]
-        for number, each in enumerate(lists):
-            where = _FEW_ROWS if self._dialect == "postgres" and not number else ""
-            steps.append(f"{prefix}{number + 1} AS (SELECT {', '.join(each)} FROM {prefix}{number}{where}{fence})")
+        fence = _FENCES.get(self._dialect, "")
+        first = f"{_STEP}0 AS (SELECT {', '.join([*source, '1 AS mixtab_one'])} FROM {table} t{fence})"
         columns = ",\n  ".join(f"{text.sql} AS {quoted(name, self._dialect)}" for name, text in final.items())
-        ending = f"\nORDER BY {order.sql}" if order else ""
-        return "WITH\n" + ",\n".join(steps) + f"\nSELECT\n  {columns}\nFROM {prefix}{len(lists)}{ending}"
+        last = f"SELECT\n  {columns}\nFROM {_STEP}{len(lists)}" + (f"\nORDER BY {order.sql}" if order else "")
+        if self._dialect == "postgres":
+            return _for_postgres(first, lists, last, by_row=not order)
+        steps = [_step(number, each, fence) for number, each in enumerate(lists, 1)]
+        return "WITH\n" + ",\n".join([first, *steps]) + f"\n{last}"
 
     def _value(self, value: Scalar, as_condition: bool = False) -> _Text:
         if isinstance(value, Node):
@@ -188,6 +189,25 @@ class Select:
             value: max(self._last_used.get(value, 0), number) for value in sorted(names, key=self._names.__getitem__)
         }
         return _Text(name, names=frozenset([node]))
+
+
+def _step(number: int, columns: list[str], ending: str, kind: str = "") -> str:
+    return f"{_STEP}{number} AS {kind}(SELECT {', '.join(columns)} FROM {_STEP}{number - 1}{ending})"
+
+
+def _for_postgres(first: str, lists: list[list[str]], last: str, by_row: bool) -> str:
+    """Its planner takes time in the square of a chain's length, so the chain is cut by materialised steps.
+
+    Where rows are independent the chain runs for one row at a time, so that those steps hold next to nothing.
+    """
+    steps = [
+        _step(number, each, _FEW_ROWS * (number == 1 and not by_row) + " OFFSET 0", "MATERIALIZED " * (number % 8 == 0))
+        for number, each in enumerate(lists, 1)
+    ]
+    if not by_row:
+        return "WITH\n" + ",\n".join([first, *steps]) + f"\n{last}"
+    chain = ",\n".join([f"{_STEP}0 AS (SELECT cells.*)", *steps])
+    return f"WITH\n{first}\nSELECT scored.* FROM {_STEP}0 cells, LATERAL (WITH\n{chain}\n{last}\n) scored{_FEW_ROWS}"
 
 
 def _survey(roots: list[Node]) -> tuple[list[Node], Counter, dict[Node, Node | None]]:
