@@ -105,9 +105,12 @@ class Outcomes:
         log_joint = np.log(np.maximum(membership, _SMALLEST)) + log_likelihood[:, None]
         with np.errstate(all="ignore"):
             gradient, *terms = self._evaluate(log_joint, *(draws[draw] for draws in self._draws))
-        added = sum(
-            np.bincount(units[units >= 0], term.ravel()[units >= 0], n_units)
-            for units, term in zip(self._units, terms, strict=True)
+        added = np.sum(
+            [
+                np.bincount(units[units >= 0], term.ravel()[units >= 0], n_units)
+                for units, term in zip(self._units, terms, strict=True)
+            ],
+            axis=0,
         )
         shift = np.column_stack([np.bincount(table.unit_of_row, by_row) for by_row in gradient.T])[table.unit_of_row]
         weights = np.where(table.weights > 0, table.weights, 1.0)

@@ -93,7 +93,7 @@ def _results(e: Expressions, scores: list[Scalar], is_valid: Scalar, names: list
     total, are_numbers = e.add(*odds), all(isinstance(name, int) for name in names)
     results = [str(name) if are_numbers else f"_{len(names) + 1 + i}_" for i, name in enumerate(names)]
     branches = " ".join(f"WHEN _{i + 1}_ >= _0_ THEN {result}" for i, result in enumerate(results))
-    found = {"cluster": e.node(f"CASE {branches} END", top, *scores, *map(str, names))}
+    found: dict[str, Scalar] = {"cluster": e.node(f"CASE {branches} END", top, *scores, *map(str, names))}
     found |= {f"probability_{name}": functions.divide(e, own, total) for name, own in zip(names, odds, strict=True)}
     return {name: e.node("CASE WHEN _c0_ THEN _1_ END", is_valid, value) for name, value in found.items()}
 

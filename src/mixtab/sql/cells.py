@@ -35,7 +35,7 @@ class Cells:
         e, family, skipped = self._e, column.family, self._is_skipped(column.family)
         if column.levels:
             return [self._label(self._code(column.modelled[0], family), len(column.levels), skipped)]
-        found = []
+        found: list[Scalar] = []
         for source in column.sources:
             if isinstance(source, int):
                 found.append(float(source))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import isnan, prod
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class Expressions:
             return float(values[0])
         return self.node("", code, is_condition=bool(np.isin(values, (0, 1)).all()), table=tuple(values.tolist()))
 
-    def folded(self, function: Callable[..., np.ndarray], arguments: Iterable[Scalar]) -> Scalar | None:
+    def folded(self, function: Callable[..., Any], arguments: Iterable[Scalar]) -> Scalar | None:
         """The result, if the arguments are numbers, or vary with the level of just one label."""
         nodes = [a for a in arguments if isinstance(a, Node)]
         if not all(node.table and node.arguments == nodes[0].arguments for node in nodes):

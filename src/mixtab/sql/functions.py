@@ -1,7 +1,7 @@
 """PyTensor's scalar operations in terms of what every database has, and so that none can raise an error."""
 
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -69,7 +69,9 @@ def _erfcx_coefficients() -> list[float]:
 
 def _erfcx(e: Expressions, x: Scalar) -> Scalar:
     t = divide(e, 2.0, e.add(e.node("ABS(_0_)", x), 2.0))
-    of_size = e.multiply(t, reduce(lambda total, c: e.add(e.multiply(total, t), c), _erfcx_coefficients()))
+    of_size: Scalar = 0.0
+    for coefficient in _erfcx_coefficients():
+        of_size = e.multiply(e.add(of_size, coefficient), t)
     return e.case(e.test("_0_ >= 0", x), of_size, subtract(e, e.multiply(2.0, exp(e, e.multiply(x, x))), of_size))
 
 

@@ -49,7 +49,8 @@ def as_scalars(array: Any) -> np.ndarray:
 
 
 def _apply(e: Expressions, node: Apply, inputs: list[Any]) -> list[Any]:
-    op, first = node.op, inputs[0] if inputs else None
+    op = node.op
+    first: Any = inputs[0] if inputs else None
     name = type(getattr(op, "scalar_op", getattr(op, "core_op", op))).__name__
     if isinstance(op, CheckAndRaise):  # of parameters, which are valid
         return [first]

@@ -82,7 +82,7 @@ class Select:
         for value, last in self._last_used.items():
             for step in self._steps[self._defined_in[value] + 1 : last]:
                 step.passed_on.append(self._names[value])
-        lists, widths = [], [len(source) + 1]
+        lists, widths = list[list[str]](), [len(source) + 1]
         for step in self._steps:  # all columns are passed on until many are no longer needed, which is shorter to write
             takes_all = bool(lists) and widths[-1] <= 1.25 * len(step.passed_on)
             new = [f"{sql} AS {name}" for name, sql in step.definitions.items()]
@@ -96,11 +96,11 @@ class Select:
         fence = _FENCES.get(self._dialect, "")
         first = f"{_STEP}0 AS (SELECT {', '.join([*source, '1 AS mixtab_one'])} FROM {table} t{fence})"
         columns = ",\n  ".join(f"{text.sql} AS {quoted(name, self._dialect)}" for name, text in final.items())
-        last = f"SELECT\n  {columns}\nFROM {_STEP}{len(lists)}" + (f"\nORDER BY {order.sql}" if order else "")
+        results = f"SELECT\n  {columns}\nFROM {_STEP}{len(lists)}" + (f"\nORDER BY {order.sql}" if order else "")
         if self._dialect == "postgres":
-            return _for_postgres(first, lists, last, by_row=not order)
+            return _for_postgres(first, lists, results, by_row=not order)
         steps = [_step(number, each, fence) for number, each in enumerate(lists, 1)]
-        return "WITH\n" + ",\n".join([first, *steps]) + f"\n{last}"
+        return "WITH\n" + ",\n".join([first, *steps]) + f"\n{results}"
 
     def _value(self, value: Scalar, as_condition: bool = False) -> _Text:
         if isinstance(value, Node):

@@ -17,7 +17,7 @@ _VALUES = np.array([0.0, 1.0, 0.3, 0.8, 2.0, 7.0, -1.5])
 
 def fingerprints(models: Iterable[Model]) -> dict[str, dict[str, Any]]:
     """By the name of each family that is not built in."""
-    found = {}
+    found: dict[str, dict[str, Any]] = {}
     for model in models:
         for name, part in model.columns.items():
             family = part.family

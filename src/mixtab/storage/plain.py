@@ -103,7 +103,7 @@ class Encoder:
             return "prior", value.name, value.arguments
         if isinstance(value, Membership):
             return "membership", type(value).__name__, vars(value)
-        if saved_classes().get(type(value).__name__) is type(value):
+        if is_dataclass(value) and saved_classes().get(type(value).__name__) is type(value):
             return "class", type(value).__name__, {f.name: getattr(value, f.name) for f in fields(value) if f.init}
         return None
 
