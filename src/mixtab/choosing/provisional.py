@@ -34,7 +34,7 @@ class Provisional:
         # Between AIC and BIC: a cluster too many does less harm here than one too few.
         price = (len(owners) - len(blocks) + 1) * (1 + np.log(len(indicators)) / 2) / 2
         while len(best.log_shares) < _MOST_CLUSTERS:
-            tried = [cls._fit(indicators, owners, best._split(c), 3) for c in np.argsort(-best.log_shares)[:4]]
+            tried = [cls._fit(indicators, owners, best.split(c), 3) for c in np.argsort(-best.log_shares)[:4]]
             larger = cls._fit(indicators, owners, max(tried, key=lambda fit: fit.log_likelihood).membership, 25)
             if larger.log_likelihood < best.log_likelihood + price:
                 break
@@ -52,7 +52,7 @@ class Provisional:
         total = float(logsumexp(scores, axis=0).sum(dtype=float))
         return cls(indicators, owners, np.log(sizes / sizes.sum()), log_probabilities, membership, total)
 
-    def _split(self, cluster: int) -> np.ndarray:
+    def split(self, cluster: int) -> np.ndarray:
         """Across the direction in which different columns vary together most."""
         weights = self.membership[:, cluster]
         mean = weights @ self.indicators / (weights.sum() + 1e-9)
