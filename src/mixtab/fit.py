@@ -21,6 +21,7 @@ from mixtab.posterior.predictive import simulate
 from mixtab.report.methods import Reporting
 from mixtab.results.fit import FitResult, with_columns
 from mixtab.short_form import ShortForm, short_form
+from mixtab.writing import require_suffix
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -139,6 +140,7 @@ class Fit(FitResult, Analyses, Reporting):
         --------
         >>> fit.save("model.nc", data=False)  # doctest: +SKIP
         """
+        require_suffix(path, "A fit is saved as netCDF", ".nc")
         if data and self.has_rows:
             storage.save(path, self.idata, [self])
         else:

@@ -10,6 +10,7 @@ from mixtab.fit import Fit, Path
 from mixtab.overview.sweeps import sweep_blocks
 from mixtab.report.methods import Reporting
 from mixtab.results.sweep import SweepResult
+from mixtab.writing import require_suffix
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,6 +21,7 @@ class Sweep(SweepResult[Fit], SweepAnalyses, Reporting):
 
     def save(self, path: Path, *, data: bool = True) -> None:
         """Write every fit to one netCDF file; or with `data=False`, just the best, as `Fit.save` does."""
+        require_suffix(path, "A fit is saved as netCDF", ".nc")
         if not data:
             self.best.save(path, data=False)
             return

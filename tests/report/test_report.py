@@ -98,7 +98,12 @@ def test_the_workbook_has_numbers_an_index_and_text_that_stays_text(sweep, tmp_p
 
 @pytest.mark.parametrize(
     ("method", "name", "mend"),
-    [("report", "x.xlsx", "x.html"), ("report", "x.PDF", "x.html"), ("to_excel", "x.csv", "x.xlsx")],
+    [
+        ("report", "x.xlsx", "x.html"),
+        ("report", "x.PDF", "x.html"),
+        ("to_excel", "x.csv", "x.xlsx"),
+        ("save", "x.csv", "x.nc"),
+    ],
 )
 def test_a_name_must_not_promise_another_format(sweep, tmp_path, method, name, mend):
     with pytest.raises(mt.SchemaError, match=f"Name it '{mend}'"):
