@@ -62,13 +62,33 @@ class Fit(FitResult, Analyses, Reporting):
     def predict(
         self, df: Any = None, *, unknown: Unknown = "error", absent: Unknown = "error", use_labels: bool = False
     ) -> pd.Series:
-        """Each row's most probable cluster. The parameters are those of `predict_proba`."""
+        """Each row's most probable cluster.
+
+        Parameters
+        ----------
+        df, unknown, absent, use_labels
+            As in `predict_proba`.
+
+        Examples
+        --------
+        >>> fit.predict(new_rows)  # doctest: +SKIP
+        """
         return self._by_row("clusters", df, unknown, absent, use_labels)
 
     def score_samples(
         self, df: Any = None, *, unknown: Unknown = "error", absent: Unknown = "error", use_labels: bool = False
     ) -> pd.Series:
-        """Each row's log predictive density. The parameters are those of `predict_proba`."""
+        """Each row's log predictive density.
+
+        Parameters
+        ----------
+        df, unknown, absent, use_labels
+            As in `predict_proba`.
+
+        Examples
+        --------
+        >>> fit.score_samples(df).nsmallest(5)  # doctest: +SKIP
+        """
         return self._by_row("log_densities", df, unknown, absent, use_labels)
 
     def _by_row(self, result: str, df: Any, unknown: Unknown, absent: Unknown, use_labels: bool) -> Any:
@@ -104,7 +124,18 @@ class Fit(FitResult, Analyses, Reporting):
     def impute(self, df: Any = None, n: int | None = None, seed: int | None = None) -> Any:
         """The table with each missing cell filled by its predictive mean, or its most probable level.
 
-        With `n`, a list of that many random completions, for multiple imputation.
+        Parameters
+        ----------
+        df : table, optional
+            By default the fitted one.
+        n : int, optional
+            Return a list of this many random completions instead, for multiple imputation.
+        seed : int, optional
+            The same seed gives the same draws.
+
+        Examples
+        --------
+        >>> fit.impute(df, n=20, seed=1)  # doctest: +SKIP
         """
         rng = self.posterior.rng(6) if seed is None else np.random.default_rng(seed)
         count = None if n is None else require_whole("n", n, 1)
@@ -119,7 +150,21 @@ class Fit(FitResult, Analyses, Reporting):
         return frames[0] if n is None else frames
 
     def simulate(self, n: int, seed: int | None = None, *, clusters: bool = False) -> pd.DataFrame:
-        """New rows from the posterior predictive distribution; with `clusters`, their cluster too."""
+        """New rows from the posterior predictive distribution.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+        seed : int, optional
+            The same seed gives the same draws.
+        clusters : bool
+            Whether to add each row's cluster.
+
+        Examples
+        --------
+        >>> fit.simulate(1000, seed=1)  # doctest: +SKIP
+        """
         table, drawn = simulate(self.posterior, require_whole("n", n, 1), np.random.default_rng(seed))
         frame = self.posterior.model.encoding.write(table, drawn=True)
         return with_columns(frame, cluster=self.clusters[drawn]) if clusters else frame
@@ -173,40 +218,105 @@ class Fit(FitResult, Analyses, Reporting):
     # Figures. Matplotlib loads when the first is drawn.
 
     def plot_profiles(self, columns: Iterable[str] | None = None, *, top: int = 24, levels: bool = False) -> "Figure":
-        """Each column by cluster, with intervals, against the overall figure; the `top` most separating first.
+        """Each column by cluster, with intervals, against the overall figure; the most separating first.
 
-        With `levels`, the items of a rating scale show each level's share in place of their mean.
+        Parameters
+        ----------
+        columns : list of str, optional
+            Which to show, in this order.
+        top : int
+            The most columns to show.
+        levels : bool
+            Each level's share for the items of a rating scale, in place of their means.
+
+        Examples
+        --------
+        >>> fit.plot_profiles(top=10).savefig("profiles.png")  # doctest: +SKIP
         """
         from mixtab.plots.profiles import plot_profiles
 
         return plot_profiles(self, columns, top, levels)
 
     def plot_items(self, columns: Iterable[str] | None = None, *, top: int = 40) -> "Figure":
-        """A line for each cluster across the items: means on each rating scale, and shares of yes-or-no answers."""
+        """A line for each cluster across the items: means on each rating scale, and shares of yes-or-no answers.
+
+        Parameters
+        ----------
+        columns : list of str, optional
+            Which to show, in this order.
+        top : int
+            The most items to show.
+
+        Examples
+        --------
+        >>> fit.plot_items()  # doctest: +SKIP
+        """
         from mixtab.plots.items import plot_items
 
         return plot_items(self, columns, top)
 
     def plot_dependence(self, *, top: int = 40) -> "Figure":
-        """The `top` strongest links that the model has within clusters, found or declared, with sizes and signs."""
+        """The links that the model has within clusters, found or declared, with their sizes and signs.
+
+        Parameters
+        ----------
+        top : int
+            The most links to show.
+
+        Examples
+        --------
+        >>> fit.plot_dependence()  # doctest: +SKIP
+        """
         from mixtab.plots.dependence import plot_dependence
 
         return plot_dependence(self, top)
 
     def plot_ppc(self, columns: Iterable[str] | None = None, *, top: int = 24) -> "Figure":
-        """Observed against replicated values; the `top` worst fitting columns first."""
+        """Observed against replicated values; the worst fitting columns first.
+
+        Parameters
+        ----------
+        columns : list of str, optional
+            Which to show, in this order.
+        top : int
+            The most columns to show.
+
+        Examples
+        --------
+        >>> fit.plot_ppc(["income"])  # doctest: +SKIP
+        """
         from mixtab.plots.ppc import plot_ppc
 
         return plot_ppc(self, columns, top)
 
     def plot_pairs(self, *, top: int = 40) -> "Figure":
-        """The dependence left within clusters, among the `top` columns that have most."""
+        """The dependence that the model leaves within clusters, among the columns that have most.
+
+        Parameters
+        ----------
+        top : int
+            The most columns to show.
+
+        Examples
+        --------
+        >>> fit.plot_pairs()  # doctest: +SKIP
+        """
         from mixtab.plots.pairs import plot_pairs
 
         return plot_pairs(self, top)
 
     def plot_map(self, compare: str | None = None) -> "Figure":
-        """Rows in two principal components; with compare="kmeans", beside k-means."""
+        """The rows in two principal components, coloured by cluster.
+
+        Parameters
+        ----------
+        compare : "kmeans", optional
+            Put the groups of k-means beside them.
+
+        Examples
+        --------
+        >>> fit.plot_map("kmeans")  # doctest: +SKIP
+        """
         from mixtab.plots.map import plot_map
 
         return plot_map(self, compare)
@@ -218,12 +328,35 @@ class Fit(FitResult, Analyses, Reporting):
         return plot_matrix(self)
 
     def plot_importance(self, *, top: int = 30) -> "Figure":
+        """How much each column alone says about a row's cluster.
+
+        Parameters
+        ----------
+        top : int
+            The most columns to show.
+
+        Examples
+        --------
+        >>> fit.plot_importance()  # doctest: +SKIP
+        """
         from mixtab.plots.importance import plot_importance
 
         return plot_importance(self, top)
 
     def plot_trajectories(self, columns: Iterable[str] | None = None, *, time: str | None = None) -> "Figure":
-        """Each unit's rows over `time`, with each cluster's expected curve. `time` is a number in some `given=`."""
+        """Each unit's rows over time, with each cluster's expected curve.
+
+        Parameters
+        ----------
+        columns : list of str, optional
+            Which to show, in this order.
+        time : str, optional
+            A column in some `given=`; by default the first that is not clustered on.
+
+        Examples
+        --------
+        >>> fit.plot_trajectories(time="week")  # doctest: +SKIP
+        """
         from mixtab.plots.trajectories import plot_trajectories
 
         return plot_trajectories(self, columns, time)

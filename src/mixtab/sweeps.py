@@ -20,7 +20,18 @@ class Sweep(SweepResult[Fit], SweepAnalyses, Reporting):
     """What `mt.sweep` returns. `sweep[k]` is a `Fit`, and `failures` says why any K has none."""
 
     def save(self, path: Path, *, data: bool = True) -> None:
-        """Write every fit to one netCDF file; or with `data=False`, just the best, as `Fit.save` does."""
+        """Write every fit to one netCDF file, which `mt.load` opens.
+
+        Parameters
+        ----------
+        path : str or path
+        data : bool
+            If false, write just the best fit, with no row of the table.
+
+        Examples
+        --------
+        >>> sweep.save("sweep.nc")  # doctest: +SKIP
+        """
         require_suffix(path, "A fit is saved as netCDF", ".nc")
         if not data:
             self.best.save(path, data=False)

@@ -51,6 +51,7 @@ class FitResult:
 
     @cached_property
     def clusters(self) -> pd.Index:
+        """The clusters' names: known labels first, then numbers, unless renamed."""
         known = self.posterior.model.encoding.known_clusters
         unnamed = (number for number in range(len(known), 3 * self.k) if str(number) not in map(str, known))
         return pd.Index(list(self.names or [*known, *unnamed][: self.k]), name="cluster")
@@ -62,10 +63,12 @@ class FitResult:
 
     @property
     def k(self) -> int:
+        """The number of clusters."""
         return self.posterior.model.k
 
     @property
     def method(self) -> str:
+        """"nuts", "advi" or "em"."""
         return self.posterior.draws.method
 
     @property
@@ -97,7 +100,17 @@ class FitResult:
         return {source.name: role for source, role in roles if source} | {name: role for name, role in others if name}
 
     def rename(self, names: Mapping[Any, Any]) -> Self:
-        """The same fit with other names for some clusters, as in `fit.rename({0: "Big spenders"})`."""
+        """The same fit with other names for some clusters.
+
+        Parameters
+        ----------
+        names : mapping
+            From a cluster's number or present name to its new name.
+
+        Examples
+        --------
+        >>> fit.rename({0: "Big spenders"})  # doctest: +SKIP
+        """
         renamed = self.clusters.tolist()
         for old, new in names.items():
             renamed[self._position(old)] = new.item() if isinstance(new, np.generic) else new
@@ -117,10 +130,21 @@ class FitResult:
 
     @property
     def shares(self) -> pd.Series:
+        """Each cluster's expected share of the rows."""
         return pd.Series(self.posterior.shares, self.clusters, name="share")
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
-        """Every parameter, in its column's own units. Under EM, `sd` is the standard error."""
+        """Every parameter, in its column's own units. Under EM, `sd` is the standard error.
+
+        Parameters
+        ----------
+        prob : float
+            The probability that the intervals hold.
+
+        Examples
+        --------
+        >>> fit.summary().query("column == 'age'")  # doctest: +SKIP
+        """
         return tables.summary(self.posterior, self.clusters, prob)
 
     def profiles(self, *, tidy: bool = False, levels: bool = False, prob: float = 0.9) -> pd.DataFrame:
@@ -145,7 +169,19 @@ class FitResult:
         return wide
 
     def coefficients(self, reference: Any = None, prob: float = 0.9) -> pd.DataFrame:
-        """The covariates' log odds and odds ratios, in their own units, against one cluster (by default the first)."""
+        """The covariates' log odds and odds ratios, in their own units.
+
+        Parameters
+        ----------
+        reference : optional
+            The cluster that the others are compared with; by default the first.
+        prob : float
+            The probability that the intervals hold.
+
+        Examples
+        --------
+        >>> fit.coefficients(reference=1)  # doctest: +SKIP
+        """
         if not self.posterior.model.covariates:
             raise SchemaError("This fit has no covariates; name them in Mixture(..., covariates=[...]).")
         return tables.coefficients(
@@ -153,20 +189,50 @@ class FitResult:
         )
 
     def importance(self) -> pd.Series:
-        """The share of the uncertainty about a row's cluster that each column alone removes, highest first."""
+        """The share of the uncertainty about a row's cluster that each column alone removes, highest first.
+
+        Examples
+        --------
+        >>> fit.importance().head()  # doctest: +SKIP
+        """
         return self.once("importance", lambda: classification.importance(self.posterior)).copy()
 
     def classification(self) -> Classification:
+        """How cleanly the clusters divide the rows: entropy, and the chances of misclassification."""
         return classification.classification(self.posterior, self.clusters)
 
     def exemplars(self, n: int = 10) -> pd.DataFrame:
-        """The `n` most typical rows of each cluster."""
+        """The most typical rows of each cluster: sure members, complete, and near its centre.
+
+        Parameters
+        ----------
+        n : int
+            How many of each.
+
+        Examples
+        --------
+        >>> fit.exemplars(3)  # doctest: +SKIP
+        """
         positions, clusters = classification.exemplars(self.posterior, require_whole("n", n, 1))
         probability = self.posterior.membership[self.posterior.data.places[positions], clusters]
         return with_columns(self.frame.iloc[positions], cluster=self.clusters[clusters], probability=probability)
 
     def describe(self, df: Any, columns: Iterable[str], prob: float = 0.9) -> pd.DataFrame:
-        """Means and level shares by cluster of other columns of `df`, corrected for classification error."""
+        """Means and level shares of other columns by cluster, corrected for classification error.
+
+        Parameters
+        ----------
+        df : table or None
+            With the clustered columns, or an ID or index that matches it to the fitted rows. None is the fitted table.
+        columns : list of str
+            The columns to describe.
+        prob : float
+            The probability that the intervals hold.
+
+        Examples
+        --------
+        >>> fit.describe(df, ["churned"])  # doctest: +SKIP
+        """
         frame = self.frame if df is None else as_frame(df)
         found = describe(self.posterior, frame, self.frame, as_names(columns), self.clusters, prob)
         return found[["column", "level", "cluster", "mean", "lower", "upper"]]
@@ -175,6 +241,7 @@ class FitResult:
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
+        """Whether the fit converged, with its figures and what to try if not."""
         return diagnose(self.posterior, self.clusters.tolist(), self.frame.index)
 
     def check(self, *, advice: bool = True) -> Checks:
@@ -220,6 +287,7 @@ class FitResult:
 
     @property
     def n_parameters(self) -> int:
+        """The number of free parameters."""
         return self.posterior.model.size
 
     @property
@@ -229,10 +297,12 @@ class FitResult:
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion, from the maximum log-likelihood; lower is better."""
         return self._likelihood_criteria["aic"]
 
     @property
     def bic(self) -> float:
+        """The Bayesian information criterion, from the maximum log-likelihood; lower is better."""
         return self._likelihood_criteria["bic"]
 
     @cached_property
@@ -241,10 +311,12 @@ class FitResult:
         return likelihood_criteria(self.max_log_likelihood, self.n_parameters, self.n_observations, entropy)
 
     def waic(self) -> "ELPDData":
+        """WAIC on the log scale, where higher is better, as `az.compare` takes it."""
         require_posterior(self, "WAIC")
         return self.posterior.waic.for_arviz(self.posterior.data)
 
     def loo(self) -> "ELPDData":
+        """Pareto-smoothed leave-one-out cross-validation, as `az.compare` takes it."""
         require_posterior(self, "LOO")
         return self.posterior.waic_and_loo[1].for_arviz(self.posterior.data)
 

@@ -64,6 +64,7 @@ class SweepResult[F: FitResult]:
 
     @property
     def best(self) -> F:
+        """The fit at `best_k`."""
         return self[self.best_k]
 
     @property
@@ -144,7 +145,16 @@ class SweepResult[F: FitResult]:
         return len(self._fits)
 
     def compare(self, criterion: Literal["waic", "loo"] = "waic") -> pd.DataFrame:
-        """ArviZ's comparison table, for `az.plot_compare`."""
+        """ArviZ's comparison table, for `az.plot_compare`.
+
+        Parameters
+        ----------
+        criterion : {"waic", "loo"}
+
+        Examples
+        --------
+        >>> az.plot_compare(sweep.compare("loo"))  # doctest: +SKIP
+        """
         require_choice("criterion", criterion, clusters.PREDICTIVE)
         require_posterior(self.best, criterion.upper())
         return clusters.arviz_comparison(self.posteriors, criterion)
