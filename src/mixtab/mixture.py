@@ -181,7 +181,7 @@ class Mixture:
         return fit
 
     def to_pymc(self, df: Any, *, missing_parents: bool = False, **roles: Any) -> MixtureModel:
-        """The PyMC model, with the clusters summed out of its observed variable `rows`. See docs/pymc.md.
+        """The PyMC model, with the clusters summed out of its observed variable `rows`.
 
         Parameters
         ----------
