@@ -44,7 +44,7 @@ def test_shards_add_up_to_the_whole(shop, monkeypatch):
     np.testing.assert_allclose(np.hstack(sharded(point)), np.hstack(whole(point)), rtol=1e-10)
 
 
-def test_a_table_searched_in_miniature_keeps_its_small_cluster():
+def test_a_table_searched_on_a_sample_keeps_its_small_cluster():
     rng = np.random.default_rng(0)
     truth = rng.choice(3, 70_000, p=[0.7, 0.295, 0.005])
     frame = pd.DataFrame(rng.normal(6 * np.eye(3)[truth])).add_prefix("x")

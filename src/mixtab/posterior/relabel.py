@@ -23,7 +23,7 @@ def matching_orders(model: Model, fitted: Table, points: np.ndarray, pivot: np.n
     fixed = len(model.encoding.known_clusters)
     if model.k - fixed < 2:
         return np.tile(np.arange(model.k), (len(points), 1))
-    table, reference = _witnesses(model, fitted, pivot, len(points))
+    table, reference = _representative_rows(model, fitted, pivot, len(points))
     parts = predict(
         model, table, points, lambda p, _: p.membership.astype(np.float32), cores, each_draw=True, log_likelihood=False
     )
@@ -55,7 +55,7 @@ def _best_orders(agreement: np.ndarray, fixed: int) -> np.ndarray:
     return orders
 
 
-def _witnesses(model: Model, fitted: Table, pivot: np.ndarray, n_draws: int) -> tuple[Table, np.ndarray]:
+def _representative_rows(model: Model, fitted: Table, pivot: np.ndarray, n_draws: int) -> tuple[Table, np.ndarray]:
     """Rows from every cluster, however small, weighted to stand for the table; and their memberships at the pivot."""
     rng = np.random.default_rng(0)
     table = fitted.sample(_POOL, rng)
