@@ -112,10 +112,13 @@ def log_gamma(x: Any) -> tuple[Any, Any]:
     outer, inner = ends * (ends + 12), (ends + 6) * (ends + 10)
     log_product, per_product = log(where(is_small, where(x < 0, math.nan, outer * inner), 1))
     product_slope = where(is_small, (2 * x + 7) * ((2 * ends + 12) * inner + (2 * ends + 16) * outer), 0)
+    value, slope = log_gamma_of_large(where(is_small, x + 8, x))
+    return value - log_product, slope - product_slope * per_product
 
-    x = where(is_small, x + 8, x)
+
+def log_gamma_of_large(x: Any) -> tuple[Any, Any]:
+    """From 8 upwards."""
     log_x, per_x = log_of_positive(x), 1 / x
     square = per_x * per_x
     value = (x - 0.5) * log_x - x + math.log(2 * math.pi) / 2 + per_x * _polynomial(square, _STIRLING)
-    slope = log_x - 0.5 * per_x - square * _polynomial(square, [(2 * n + 1) * c for n, c in enumerate(_STIRLING)])
-    return value - log_product, slope - product_slope * per_product
+    return value, log_x - 0.5 * per_x - square * _polynomial(square, [(2 * n + 1) * c for n, c in enumerate(_STIRLING)])

@@ -19,6 +19,7 @@ from mixtab.native.lanes import (
     broadcast_wide,
     gather,
     lanewise,
+    largest,
     load_wide,
     scale,
     scatter_add,
@@ -63,6 +64,7 @@ _ERF_SLOPE = 2 / math.sqrt(math.pi)
 _exp, _log, _log1p = lanewise(functions.exp, 2), lanewise(functions.log, 2), lanewise(functions.log1p, 2)
 _softplus, _sigmoid = lanewise(functions.softplus, 2), lanewise(functions.sigmoid, 2)
 _log_gamma, _expm1 = lanewise(functions.log_gamma, 2), lanewise(functions.expm1, 2)
+_log_gamma_of_large = lanewise(functions.log_gamma_of_large, 2)
 _square_root = lanewise(functions.square_root, 2)
 _absolute = lanewise(lambda x: (where(x < 0, 0 - x, x), where(x < 0, -1, 1)), 2)
 _maximum = lanewise(lambda x, y: (where(x < y, y, x), where(x < y, 0, 1)), 2)
@@ -99,7 +101,7 @@ def _fetch(array: Floats, slots: Slots, pattern: int, first: int, start: int, i:
 @helper
 def vector_function(operation: int, x: Any, y: Any) -> Any:
     if operation == LOG_GAMMA:
-        return _log_gamma(x)
+        return _log_gamma_of_large(x) if largest(subtract(8.0, x)) <= 0 else _log_gamma(x)
     if operation == LOG1P:
         return _log1p(x)
     if operation == SOFTPLUS:
