@@ -144,5 +144,6 @@ def test_a_rival_survives_every_kind_of_rerun(tied_modes, monkeypatch, tmp_path,
 def test_wild_cells_are_named(two_groups):
     schema, frame = two_groups
     spoilt = frame.assign(a=frame["a"].mask(frame.index == 17, 1e6)).rename("r{}".format)
-    found = fit(schema, spoilt, 2, method="em").diagnostics
+    with pytest.warns(UserWarning, match="far beyond"):
+        found = fit(schema, spoilt, 2, method="em").diagnostics
     assert found.converged and found.wild == (("a", "r17", 1e6),) and "'a' is 1000000 in row 'r17'" in str(found)

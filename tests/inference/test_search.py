@@ -12,6 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import mixtab as mt
 from mixtab.inference import nuts
+from mixtab.inference.em import fit_em
 from mixtab.inference.job import Job
 from mixtab.inference.methods import continue_sampling, infer
 from mixtab.inference.options import Options
@@ -104,7 +105,7 @@ def test_each_start_climbs_to_its_own_mode(corners):
     summits = climb_from(Job(model, data, np.random.default_rng(0), 1), starts)
     for start, summit in zip(starts, summits, strict=True):
         np.testing.assert_allclose(summit.membership, start, atol=0.05)
-    best = infer(model, data, Options("em", 1), Progress(), memberships=starts, short_search=True).draws.history
+    best = fit_em(Job(model, data, np.random.default_rng(0), 1, memberships=tuple(starts), short_search=True)).history
     assert best.max_log_likelihood == pytest.approx(max(summit.log_likelihood for summit in summits), abs=0.5)
     assert best.search.starts < 12
 
