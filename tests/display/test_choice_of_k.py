@@ -24,7 +24,7 @@ def test_a_continuum_and_the_criterions_own_answer_are_shown_everywhere(cloud, t
     sweep.choose(2).report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     for shown in (repr(sweep), " ".join(text.get_text() for text in figure.findobj(Text)), page):
-        assert "continuum" in shown and "WAIC alone would take K=3" in " ".join(shown.split())
+        assert "continuum" in shown and re.search(r"WAIC[^.]*K=3", shown)
     assert page.index("stretches of a continuum") < page.index("<table")
     assert figure.findobj(lambda each: each.get_gid() == "predictive")[0].get_xdata()[0] == 3
 

@@ -9,6 +9,7 @@ import numpy as np
 from mixtab.data.table import Table, is_missing
 from mixtab.families import Family
 from mixtab.families.base import sum_of_terms
+from mixtab.model.missing_parents import MissingParents
 from mixtab.model.model import Model
 from mixtab.model.scores import Array, Arrays
 from mixtab.model.variables import Values
@@ -22,6 +23,7 @@ class FewRows:
 
     def __init__(self, model: Model, values: Values) -> None:
         self._model, self._staged = model, dict[tuple, Staged]()
+        self._parents = {parent.name for part in model.columns.values() for parent in part.parents}
         self._n_draws = len(values[model.variables[0].name])
         self._values = {name: ByDraw(np.moveaxis(draws, 0, -1).copy(), is_fixed=True) for name, draws in values.items()}
 
@@ -32,9 +34,21 @@ class FewRows:
             return np.concatenate(log_likelihoods), np.concatenate(memberships)
         scores = _ScoresByDraw(self._staged, np.zeros((len(table), self._model.k, self._n_draws)))
         with np.errstate(all="ignore"):
-            self._model.add_scores(scores, table, self._values)
+            self._model.add_membership(scores, table, self._values)
+            self._model.add_columns(scores, table, self._values, integrator=self._integrator(table))
             log_likelihood = _log_sum_exp(scores.total)
             return log_likelihood[:, 0], np.exp(scores.total - log_likelihood)
+
+    def _integrator(self, table: Table) -> type[MissingParents]:
+        cells = self._model.cells(table.values) | table.inputs
+        return MissingParents if np.isnan([cells[name] for name in self._parents]).any() else _NoneMissing
+
+
+class _NoneMissing(MissingParents):
+    """Looking for missing parents column by column would take a sixth of the time."""
+
+    def visit(self, *_: Any) -> None:  # type: ignore[override]
+        pass
 
 
 class _ScoresByDraw:

@@ -88,10 +88,9 @@ class Staged:
         function: Callable[..., Any]
         if isinstance(operation, Elemwise):
             function = _elementwise(node)
-            operands = [
-                self._step(_with_draw_axis, [place], True) if by_draw and not flag else place
-                for place, flag in zip(operands, flags, strict=True)
-            ]
+            for j, variable in enumerate(node.inputs):
+                if by_draw and not flags[j] and not all(variable.type.broadcastable):  # a single number fits any axes
+                    operands[j] = self._step(_with_draw_axis, [operands[j]], True)
         elif isinstance(operation, DimShuffle):
             function = _shuffling(operation, by_draw)
         elif by_draw and name in ("Shape", "Shape_i"):
@@ -99,6 +98,8 @@ class Staged:
         elif isinstance(operation, CAReduce) and (ufunc := _ufunc(operation.scalar_op)):
             axes = tuple(range(node.inputs[0].type.ndim)) if operation.axis is None else operation.axis
             function = partial(ufunc.reduce, axis=axes)
+        elif name == "Subtensor" and not any(flags[1:]):  # which indexes from the front, and so leaves the draws
+            function = partial(_indexed, node)
         elif by_draw and name in REARRANGING and all(map(_is_float, np.compress(flags, node.inputs))):
             function = partial(_rearranged, node, 0, flags)
         else:
@@ -125,12 +126,19 @@ def _perform(node: Apply, output: int, *inputs: Any) -> Any:
     return _NUMPY.node(node, list(inputs))[output]
 
 
+def _indexed(node: Apply, *inputs: Any) -> Any:
+    node.op.perform(node, inputs, result := [[None]])
+    return result[0][0]
+
+
 def _ufunc(scalar_op: Any) -> Any:
     return getattr(np, (getattr(scalar_op, "nfunc_spec", None) or [""])[0], None)
 
 
 def _elementwise(node: Apply) -> Callable[..., Any]:
     """NumPy's own function, unless its rules for whole numbers and truth values could differ from PyTensor's."""
+    if type(node.op.scalar_op).__name__ == "Cast" and _is_float(node.outputs[0]):
+        return partial(np.asarray, dtype=float)
     function = _ufunc(node.op.scalar_op)
     if function is None or not (any(map(_is_float, node.inputs)) or node.outputs[0].type.dtype == "bool"):
         return partial(_perform, node, 0)

@@ -42,8 +42,9 @@ def outcome(sweep: SweepResult) -> str:
 def footnotes(sweep: SweepResult) -> list[str]:
     """What a reader of the criterion must know."""
     name, notes = sweep.criterion.upper(), []
-    if sweep.predictive_k != sweep.choice.k:
-        notes.append(f"{name} alone would take K={sweep.predictive_k}, but it also rewards clusters that mend misfit.")
+    if sweep.predictive_k != sweep.choice.k and f"K={sweep.predictive_k}" not in sweep.choice_reason:
+        why = ", but it also rewards clusters that mend misfit" * (sweep.predictive_k > sweep.choice.k)
+        notes.append(f"{name} alone would take K={sweep.predictive_k}{why}.")
     if sweep.criterion == "waic" and (ks := _where_not(sweep, "waic_reliable")):
         notes.append(f"WAIC is unreliable at K={listed(ks, 9)}, as single rows sway the fit; compare LOO in the table.")
     if ks := quick_fits(sweep):
