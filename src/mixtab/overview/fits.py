@@ -34,7 +34,7 @@ def fit_findings(fit: FitResult) -> Iterator[Block]:
     if sentence := dependence_sentence(fit):
         yield Paragraph(sentence)
     if fit.posterior.totals:
-        yield Paragraph(f"Checks, figures and further analyses use a sample of {counted(len(fit.frame), 'row')}.")
+        yield Paragraph(f"Checks and figures use a sample of {counted(len(fit.frame), 'row')}.")
     if roles := fit.roles:
         yield Paragraph(f"Also used: {listed([f'{short(name, 30)} ({role})' for name, role in roles.items()])}.")
 
