@@ -18,6 +18,7 @@ from mixtab.overview.fits import fit_blocks
 from mixtab.posterior.imputation import impute
 from mixtab.posterior.prediction import Predictor, is_dask
 from mixtab.posterior.predictive import simulate
+from mixtab.posterior.without_rows import needs_rows
 from mixtab.report.methods import Reporting
 from mixtab.results.fit import FitResult, with_columns
 from mixtab.short_form import ShortForm, short_form
@@ -137,6 +138,8 @@ class Fit(FitResult, Analyses, Reporting):
         --------
         >>> fit.impute(df, n=20, seed=1)  # doctest: +SKIP
         """
+        if not self.has_rows:
+            raise needs_rows()
         rng = self.posterior.rng(6) if seed is None else np.random.default_rng(seed)
         count = None if n is None else require_whole("n", n, 1)
         if is_dask(df := self._lazy_rows() if df is None and self.posterior.totals else df):

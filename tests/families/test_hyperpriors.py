@@ -35,7 +35,7 @@ def test_the_posterior_of_a_shared_mean_is_the_conjugate_one(frame):
     prior = mt.Prior("Normal", mu=mt.Prior("Normal", mu=0, sigma=4), sigma=10)
     found = fit({"x": mt.Normal(mu=prior)}, frame, 4, chains=2)
     row, precision = found.summary().set_index("parameter").loc["mu_mu"], 1 / 4**2 + 4 / 10**2
-    assert (row["column"], row["cluster"]) == ("x", "all") and found.diagnostics.converged
+    assert (row["column"], row["cluster"]) == ("x", "all") and found.diagnostics.converged and found.n_parameters == 11
     assert row["mean"] == pytest.approx(60 / 10**2 / precision, abs=0.3)
     assert row["sd"] == pytest.approx(precision**-0.5, rel=0.1)
 

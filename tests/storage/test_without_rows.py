@@ -21,7 +21,7 @@ def test_a_small_file_predicts_as_the_fit_does_and_has_no_row(shop, shop_fit, tm
     np.testing.assert_allclose(loaded.predict_proba(shop[0]), shop_fit.predict_proba(), atol=1e-3)
     np.testing.assert_allclose(loaded.summary()[["mean", "sd"]], shop_fit.summary()[["mean", "sd"]], rtol=3e-3)
     assert loaded.predict(shop[0].iloc[0].to_dict()).equals(loaded.predict(shop[0][:1])) and "first" in repr(loaded)
-    for call in (loaded.predict, loaded.check, loaded.waic, lambda: loaded.idata):
+    for call in (loaded.predict, loaded.check, loaded.impute, loaded.waic, lambda: loaded.idata):
         with pytest.raises(mt.DataError, match="data=False"):
             call()
 

@@ -36,8 +36,8 @@ def table_row(posterior: Posterior) -> dict[str, Any]:
     diagnostics, redundant = diagnose(posterior, names), posterior.redundant
     row = {
         "log_likelihood": log_likelihood,
-        "n_parameters": model.size,
-        **likelihood_criteria(log_likelihood, model.size, posterior.n_observations, total_entropy(posterior)),
+        "n_parameters": model.n_parameters,
+        **likelihood_criteria(log_likelihood, model.n_parameters, posterior.n_observations, total_entropy(posterior)),
         "entropy": found.entropy,
         "min_avepp": found.average_posterior_probability.min(),
         "smallest_share": posterior.shares.min(),

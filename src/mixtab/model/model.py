@@ -208,6 +208,11 @@ class Model:
         """The number of free parameters."""
         return self.variables[-1].span.stop
 
+    @property
+    def n_parameters(self) -> int:
+        """Those that the likelihood depends on."""
+        return self.size - sum(prod(variable.free_shape) for _, _, variable in self.hyperparameters)
+
     @cached_property
     def coords(self) -> dict[str, tuple[str, ...]]:
         return {dim: v.parameter.levels for v in self.variables for dim in v.dims if dim != "cluster"}

@@ -28,8 +28,7 @@ def undetermined(model: Model, table: Table) -> int:
     parts = predict(model, rows, np.vstack([point + steps, point - steps]), lambda p, _: p.log_likelihood, 1)
     scores = np.nan_to_num(np.subtract(*np.split(np.hstack(parts), 2)), posinf=0, neginf=0)
     singular = np.linalg.svd(scores / np.maximum(np.linalg.norm(scores, axis=0), _STEP), compute_uv=False)
-    of_priors = sum(variable.span.stop - variable.span.start for _, _, variable in model.hyperparameters)
-    return model.size - of_priors - int((singular > _ZERO * singular[0]).sum())
+    return model.n_parameters - int((singular > _ZERO * singular[0]).sum())
 
 
 def _is_rich_enough(model: Model, table: Table) -> bool:

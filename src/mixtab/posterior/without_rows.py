@@ -14,6 +14,13 @@ from mixtab.posterior.quantities import Quantity, with_shares
 from mixtab.posterior.uncertainty import Uncertainty
 
 
+def needs_rows() -> DataError:
+    return DataError(
+        "This needs the fitted rows, and the fit was saved without them (data=False). It can score a table that "
+        "you pass, as in fit.predict(df); for the rest, load the fit that was saved with its data."
+    )
+
+
 class NoRows(Dataset):
     """Stands where the fitted rows would be, so that whatever needs them says so."""
 
@@ -23,10 +30,7 @@ class NoRows(Dataset):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # what pickle, copy and notebooks ask of any object
             raise AttributeError(name)
-        raise DataError(
-            "This needs the fitted rows, and the fit was saved without them (data=False). It can score a table that "
-            "you pass, as in fit.predict(df); for the rest, load the fit that was saved with its data."
-        )
+        raise needs_rows()
 
     def __repr__(self) -> str:
         return "NoRows()"

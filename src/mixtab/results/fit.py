@@ -288,7 +288,7 @@ class FitResult:
     @property
     def n_parameters(self) -> int:
         """The number of free parameters."""
-        return self.posterior.model.size
+        return self.posterior.model.n_parameters
 
     @property
     def n_observations(self) -> float:

@@ -71,6 +71,8 @@ def _apply(e: Expressions, node: Apply, inputs: list[Any]) -> list[Any]:
         return [np.asarray(found, getattr(found, "dtype", object)) for found in _NUMERIC.node(node, inputs)]
     if name.startswith("AdvancedSubtensor") and len(inputs) == 2 and not _is_symbolic(first):
         return [_by_level(e, node, first, inputs[1])]
+    if name == "MakeVector":
+        return [np.stack([as_scalars(scalar) for scalar in inputs])]
     if name == "Alloc":
         return [np.broadcast_to(first, tuple(map(int, inputs[1:])))]
     if name == "Join":
