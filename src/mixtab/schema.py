@@ -25,11 +25,21 @@ type SchemaLike = Mapping[Any, str | Family | type[Family]]
 
 
 class Schema(Mapping[str, Family]):
-    """An immutable mapping from column to family. Columns outside it are ignored.
+    """An immutable mapping from column to family. Columns outside it are ignored, and `|` overrides or adds some.
 
-    With `related="auto"` a fit also finds which columns depend on each other within clusters, and with
-    `select="auto"` which do not separate clusters.
+    Parameters
+    ----------
+    families : dict
+        For each column, a family or its name.
+    related : "auto" or False, optional
+        Whether a fit also finds which columns depend on each other within clusters.
+    select : "auto" or False, optional
+        Whether a fit also finds which columns do not separate clusters.
+    reasons, skipped : dict, optional
+        By column, why `infer` chose its family, or left it out.
 
+    Examples
+    --------
     >>> schema = Schema({"age": "normal", "visits": "poisson"})
     >>> (schema | {"visits": "negative_binomial"})["visits"]
     NegativeBinomial()
@@ -78,7 +88,25 @@ class Schema(Mapping[str, Family]):
         weights: str | None = None,
         related: Literal["auto", False] = "auto",
     ) -> "Schema":
-        """Choose a family for each column, and skip IDs, constants, dates and free text."""
+        """Choose a family for each column, and skip IDs, copies, constants, dates and free text.
+
+        Parameters
+        ----------
+        df : table
+            A pandas, Polars or Arrow table.
+        exclude : list of str
+            Columns to leave out.
+        weights : str, optional
+            A column of row weights.
+        related : "auto" or False
+            Whether fits of the schema find the dependence within clusters.
+
+        Examples
+        --------
+        >>> df, _ = mt.datasets.customers(200)
+        >>> mt.Schema.infer(df[["region", "newsletter", "segment"]], exclude=["segment"])["region"]
+        Categorical()
+        """
         with one_blas_thread():
             choices = choose_families(as_frame(df), as_names(exclude), weights)
         return cls(choices.families, related=related, reasons=choices.reasons, skipped=choices.skipped)
@@ -143,6 +171,7 @@ class Schema(Mapping[str, Family]):
         return Schema(other) | self
 
     def drop(self, *columns: str | Iterable[str]) -> "Schema":
+        """The schema without these columns, as parents too: `schema.drop("age", "region")`."""
         names = [name for group in columns for name in as_names(group)]
         lists = {n: f.options["column"] for n, f in self.items() if isinstance(f, Answer)}
         names += [entry for entry, column in lists.items() if column in names]
@@ -153,6 +182,7 @@ class Schema(Mapping[str, Family]):
         return Schema(kept, **self._searches, reasons=self._reasons, skipped=self._skipped)
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each column, the skipped ones too, with its family and the reason."""
         rows = [(name, family.name, self._reasons.get(name, "")) for name, family in self.items()]
         rows += [(name, "skipped", reason) for name, reason in self._skipped.items()]
         return pd.DataFrame(rows, columns=["column", "family", "reason"]).set_index("column")
@@ -178,6 +208,7 @@ class Schema(Mapping[str, Family]):
 
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> "Schema":
+        """The schema that `to_dict` describes."""
         parts = ("columns", "reasons", "skipped")
         searches = {name: plain[name] for name in ("related", "select") if name in plain}
         plain = {name: part for name, part in plain.items() if name not in searches}
@@ -186,10 +217,12 @@ class Schema(Mapping[str, Family]):
         return cls(plain["columns"], **searches, reasons=plain.get("reasons"), skipped=plain.get("skipped"))
 
     def to_toml(self) -> str:
+        """Text to keep, edit, and give to `from_toml` or to the command line's `--schema`."""
         return tomli_w.dumps(self.to_dict())
 
     @classmethod
     def from_toml(cls, text: str) -> "Schema":
+        """The schema in a text such as `to_toml` writes."""
         try:
             return cls.from_dict(tomllib.loads(text))
         except tomllib.TOMLDecodeError as error:

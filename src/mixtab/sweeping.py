@@ -64,9 +64,11 @@ def sweep(
         name decides outright.
     executor : optional
         A `concurrent.futures` executor or a Dask client. It changes no result.
-    **options
-        Those of `Mixture` and `Mixture.fit`. Where dependence is to be found and you name no `method`, each K is
-        compared by ADVI, and the one chosen is sampled by NUTS.
+    concentration, covariates
+        As for `Mixture`.
+    weights, weights_are, labels, unit, strata, psu, progress, **options
+        As for `Mixture.fit`. Where dependence is to be found and you name no `method`, each K is compared by ADVI,
+        and the one chosen is sampled by NUTS.
 
     Examples
     --------

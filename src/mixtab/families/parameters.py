@@ -13,15 +13,38 @@ from mixtab.families.priors import Prior, sizes_of_arguments
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
+    """A parameter of a family or a membership part of your own, where a bare `Prior` does not say enough.
+
+    Parameters
+    ----------
+    prior : Prior
+        Its prior.
+    typical, scale : float
+        Where the search starts, and the size of a plausible change.
+    bounds : (float, float)
+        Its range.
+    floor, ceiling : float
+        Limits that cut any prior short, so that a cluster cannot collapse.
+    levels : tuple of str
+        The names of its entries, if each cluster has a vector.
+    vector_link : optional
+        The transformation of a vector whose entries constrain each other.
+    clusters : {"each", "shared", "zero-sum", "zero"}
+        Each cluster has its own, all have one, theirs add up to zero, or theirs are all zero.
+
+    Examples
+    --------
+    >>> effect = mt.Parameter(mt.Prior("ZeroSumNormal", sigma=2), clusters="zero-sum")
+    """
+
     prior: Prior
-    typical: Number = 0.0  # where the search starts
+    typical: Number = 0.0
     scale: Number = 1.0
     bounds: tuple[float, float] = (-np.inf, np.inf)
-    floor: Number = -np.inf  # the floor and the ceiling cut any prior short, so that a cluster cannot collapse
+    floor: Number = -np.inf
     ceiling: Number = np.inf
-    levels: tuple[str, ...] = ()  # names of the entries, if each cluster has a vector
+    levels: tuple[str, ...] = ()
     vector_link: Link | None = None
-    # Each cluster has its own, all have one, theirs add up to zero, or theirs are all zero.
     clusters: Literal["each", "shared", "zero-sum", "zero"] = "each"
 
     @classmethod

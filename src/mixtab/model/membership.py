@@ -42,7 +42,7 @@ class Membership:
         return [(1, pt.log(share))]
 
     log_odds: ClassVar[Any] = _log_odds
-    """(design, **parameters) -> pairs of a statistic of the design (row, 1, term), and a factor by cluster."""
+    """From the design (row, 1, term) and the parameters by name, pairs of a statistic and a factor by cluster."""
 
     def reported(self, scales: np.ndarray, **parameters: np.ndarray) -> dict[str, np.ndarray]:
         """Further quantities by draw, term and cluster. `scales` has the size of each term's unit."""
