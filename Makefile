@@ -1,7 +1,7 @@
 PYTHON := .venv/bin/python
 UV := $(PYTHON) -m uv
 
-.PHONY: demo test test-lowest lint notebooks benchmark
+.PHONY: demo test test-lowest lint docs notebooks benchmark
 
 demo: .venv/.core
 	$(PYTHON) -m mixtab.demo
@@ -21,6 +21,9 @@ lint: .venv/.dev
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 	.venv/bin/lint-imports
+
+docs: .venv/.dev
+	$(PYTHON) -m sphinx --quiet --fail-on-warning --fresh-env docs docs/_build
 
 notebooks: .venv/.dev
 	$(PYTHON) tests/notebook_runner.py notebooks/*.ipynb
