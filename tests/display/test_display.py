@@ -115,7 +115,7 @@ def test_users_text_stays_text():
     names = ["<script>alert(1)</script>", "$x$", "\x1b[2J\nred\u202e"]
     frame = pd.DataFrame({name: [name, "plain"] * 30 for name in names})
     schema = mt.Schema(dict.fromkeys(names, "categorical"))
-    sweep = mt.sweep(schema, frame, k=[1, 2], **QUICK)
+    sweep = mt.sweep(schema, frame, k=[1, 2], **QUICK).choose(2)
     for shown in (schema, mt.Mixture(schema, 2), sweep, sweep[2].rename({0: names[0], 1: names[2]}), sweep[1].check()):
         text, html = repr(shown), shown._repr_html_()
         assert "<script>" in text

@@ -46,7 +46,7 @@ def blocks():
     frame, _ = mt.datasets.binary_blocks()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("mixtab.inference.options.MAX_STORED_DRAWS", 450)  # too few for K=6
-        return mt.sweep(dict.fromkeys(frame, "bernoulli"), frame, k=[1, 4, 5, 6], method="em", **QUICK)
+        return mt.sweep(dict.fromkeys(frame, "bernoulli"), frame, k=[3, 4, 5, 6], method="em", **QUICK)
 
 
 @pytest.fixture(scope="module")

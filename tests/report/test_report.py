@@ -52,7 +52,7 @@ def page(path):
 
 
 def test_the_report_tells_the_whole_story_in_order(page, sweep):
-    expected = "clusters outcomes profiles map importance covariates trust choice checks schema method"
+    expected = "clusters outcomes profiles map importance covariates trust choice dependence checks schema method"
     assert section_names(page) == expected.split()
     fit = sweep.best
     assert all(f"{share:.0%}" in section(page, "clusters") for share in fit.shares)
