@@ -55,10 +55,11 @@ def add_up(rows: Rows, census: Census, posteriors: Sequence[Posterior], maxima: 
             census.n_observations,
             census.overall,
             float(maximum),
-            *classified[place],
+            assigned,
+            entropy,
             tuple(_criterion(sums, place, ks, len(fits[place][1].flat), census.n_observations) for sums in criteria),
         )
-        for place, maximum in enumerate(maxima)
+        for place, (maximum, (assigned, entropy)) in enumerate(zip(maxima, classified, strict=True))
     ]
 
 

@@ -47,8 +47,8 @@ class WholeTable(Pointwise):
 
     @classmethod
     def of(cls, sample: Pointwise, sums: CriterionTotals, n_observations: float) -> "WholeTable":
-        own = {field.name: getattr(sample, field.name) for field in fields(sample)} | {"n_draws": sums.n_draws}
-        return cls(**own, sums=sums, n_observations=n_observations)
+        own = {field.name: getattr(sample, field.name) for field in fields(sample)}
+        return replace(cls(**own, sums=sums, n_observations=n_observations), n_draws=sums.n_draws)
 
     @property
     def total(self) -> float:
