@@ -69,9 +69,7 @@ def test_em_chooses_by_bic(shop):
 
 def test_a_k_that_fails_loses_no_other(shop, monkeypatch):
     real = sweeping.infer
-    monkeypatch.setattr(
-        sweeping, "infer", lambda m, *rest, **more: 1 / 0 if m.k == 2 else real(m, *rest, **more)
-    )
+    monkeypatch.setattr(sweeping, "infer", lambda m, *rest, **more: 1 / 0 if m.k == 2 else real(m, *rest, **more))
     with pytest.warns(mt.ConvergenceWarning, match="K=2 failed"):
         found = mt.sweep(shop[1], shop[0], range(1, 4), method="advi", seed=1, progress=False)
     assert list(found) == [1, 3] and found.table.converged.tolist() == [True, False, True]

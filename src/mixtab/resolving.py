@@ -1,5 +1,6 @@
 """Carries out what a schema leaves to be found: which columns to share, and which depend on which."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,13 +35,13 @@ def with_selection(schema: Schema, model: Model, data: Dataset, ks: list[int], c
 
 
 def with_dependence(schema: Schema, model: Model, data: Dataset, cores: int) -> Resolved:
+    searched = tuple(name for name in ("related", "select") if getattr(schema, name))
     if not schema.related:
-        return Resolved(model)
+        return Resolved(replace(model, searched=searched))
     finder = DependenceFinder(model, data, cores)
     found = finder.describe(model.k)
-    if not found.chosen.structure:
-        return Resolved(model, None, found)
-    return Resolved(*finder.for_whole_table(finder.loosened(found.chosen)), found)
+    model, mode = finder.for_whole_table(finder.loosened(found.chosen)) if found.chosen.structure else (model, None)
+    return Resolved(replace(model, searched=searched), mode, found)
 
 
 def spelt_out(schema: Schema, model: Model) -> Schema:

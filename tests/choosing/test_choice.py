@@ -37,7 +37,9 @@ def test_the_related_pairs_are_found_and_the_schema_fits_again():
     again = fit(mt.Schema.from_toml(found.schema.to_toml()), frame, 2, method="em")
     assert again.max_log_likelihood == pytest.approx(found.max_log_likelihood, abs=0.01)
     assert not links(fit(mt.Schema.infer(frame, related=False), frame, 2, method="em").schema)
-    assert "e_slope" in mt.Mixture("auto", 2).to_pymc(frame).named_vars or found.schema["a"].given
+    slopes = {name for name in mt.Mixture("auto", 2).to_pymc(frame).named_vars if name.endswith("_slope")}
+    assert slopes == {f"{name}_slope" for name, family in found.schema.items() if family.given}
+    assert "regressions among variables" in found.methods() and "regressions among" not in again.methods()
 
 
 @pytest.mark.parametrize(("k", "dependence"), [(1, "one trait"), (2, "three traits"), (3, "one trait"), (3, "pairs")])

@@ -101,10 +101,12 @@ def test_published_estimates(tables):
     assert cheating.coefficients()["mean"].tolist() == pytest.approx([0.1134, -0.8425], abs=2e-3)
 
 
-@pytest.mark.parametrize(("name", "expected"), [("carcinoma", 3), ("values", 2)])
-def test_the_published_number_of_classes_is_chosen(tables, name, expected):
+@pytest.mark.parametrize(("name", "expected", "settled"), [("carcinoma", 3, False), ("values", 2, True)])
+def test_the_published_number_of_classes_is_chosen(tables, name, expected, settled):
+    """Two classes and three direct effects between raters fit carcinoma as well, with six parameters fewer."""
     found = sweep(*tables[name][::-1], range(1, 6))
-    assert (found.best_k, found.settled) == (expected, True)
+    assert (found.best_k, found.settled) == (expected, settled)
+    assert ("if columns were related" in found.reason) != settled
 
 
 @pytest.fixture(scope="module")

@@ -92,7 +92,7 @@ def test_sigma_never_collapses_on_tied_values(method):
     rng = np.random.default_rng(0)
     likert = pd.DataFrame(rng.integers(1, 6, (300, 2)), columns=["a", "b"])
     spike = pd.DataFrame({"a": np.where(rng.random(300) < 0.4, 5, rng.normal(5, 3, 300).round(1))})
-    for frame, resolution in ((likert, 1), (spike, 0.1)):
+    for frame, resolution in ((likert, 0.5), (spike, 0.1)):
         found = fit(dict.fromkeys(frame, "normal"), frame, 3, method=method, draws=200)
         assert found.idata.posterior["a_sigma"].min() >= resolution * (1 - 1e-9)
     assert any("lower limit" in message for message in found.diagnostics.messages)

@@ -58,6 +58,9 @@ def _model(fit: FitResult) -> Iterator[str]:
     if model.covariates:
         rule = "a multinomial logit" if isinstance(model.membership, Covariates) else type(model.membership).__name__
         yield f"Membership depended on {_joined(c.name for c in model.covariates)} through {rule}, in the same step."
+    choices = {"related": "the regressions among variables", "select": "the variables that separate clusters"}
+    if searched := [choices[name] for name in fit.posterior.model.searched]:
+        yield f"BIC was used to choose {_joined(searched)} from the same data; intervals do not allow for that choice."
 
 
 def _dependence(part: ColumnPart) -> str:

@@ -24,7 +24,6 @@ _STANDARD_ERRORS = 2
 _FALLS_OFF = 0.25  # a step that gains less than this share of all the gain before it
 _BLURRED = 0.7  # in relative entropy
 _SAME_GROUPS = 0.6  # in adjusted Rand index
-_CLEARLY = 3.0  # log units
 _FEW_OUTLIERS = 0.1  # of the rows
 _SCATTERED = 0.5  # log units a column less dense than the other rows, or 1.6 times as wide
 
@@ -141,7 +140,7 @@ class Judge:
     def _loses_to_fewer(self, k: int) -> bool:
         fewer = self._describe(k - 1).dependent
         is_rival = bool(fewer.structure) or k - 1 not in self._posteriors
-        return is_rival and fewer.score.total > self._describe(k).dependent.score.total + _CLEARLY
+        return is_rival and not _within_one_error(self._describe(k).dependent.score, fewer.score)
 
     @property
     def _compared(self) -> list[int]:

@@ -77,7 +77,12 @@ class Observed:
     @property
     def is_coarse(self) -> bool:
         """Whether some group of rows is narrower than the step, so that a density would misstate its probabilities."""
-        return bool(self.step and len(self._peaks))
+        if not self.step:
+            return False
+        distinct, weights = self._tally
+        # People favour some numbers, which makes peaks too; but those have many rows again two steps away.
+        around = np.abs(distinct - distinct[self._peaks, None]) < 2.5 * self.step
+        return bool((around @ weights < 2.2 * weights[self._peaks]).any())
 
     @property
     def has_few_values(self) -> bool:

@@ -11,7 +11,6 @@ from mixtab.data.table import Table
 from mixtab.families import Family
 from mixtab.families.observed import Observed
 from mixtab.model.columns import ColumnPart
-from mixtab.model.model import Model
 
 type Changes = Mapping[str, Family]  # the new family of some of the schema's entries
 
@@ -53,14 +52,3 @@ def log_widths(part: ColumnPart, table: Table) -> float:
     column = Observed.of(table.values[part.name], table.weights)
     width = 1.0 if (column.values == column.values.round()).all() else column.resolution
     return float(np.log(width) * (column.positive if part.family.support == "non-negative" else column).weights.sum())
-
-
-def carried_over(old: Model, point: np.ndarray, new: Model) -> np.ndarray:
-    """A start for the new model, with the old one's parameters wherever they mean the same."""
-    start = np.zeros(new.size)
-    alike = [name for name, part in new.columns.items() if part.family.name == old.columns[name].family.name]
-    for was, now in [(old.of_membership, new.of_membership), *((old.by_column[n], new.by_column[n]) for n in alike)]:
-        for name in was.keys() & now.keys():
-            if (was[name].free_shape, was[name].parameter.levels) == (now[name].free_shape, now[name].parameter.levels):
-                start[now[name].span] = point[was[name].span]
-    return start

@@ -14,7 +14,7 @@ from mixtab.inference.climb import Climber, Mode
 from mixtab.inference.job import Job
 from mixtab.inference.search import Search
 from mixtab.inference.spurious import SpuriousGains
-from mixtab.mending.changes import Changes, carried_over, changed_encoding, log_widths, recoded_table
+from mixtab.mending.changes import Changes, changed_encoding, log_widths, recoded_table
 from mixtab.model.model import Model
 from mixtab.posterior.draws import Draws
 from mixtab.posterior.posterior import Posterior
@@ -48,7 +48,7 @@ class Trial:
         whole = recoded_table(old.encoding, encoding, self.whole)
         model = Model.resolve(encoding, whole, old.k, old.concentration, old.membership)
         data = replace(data, distinct=recoded_table(old.encoding, encoding, data.distinct))
-        point = carried_over(start.model, start.posterior.draws.flat[0], model)
+        point = model.carried_over(start.model, start.posterior.draws.flat[0])
         trial = _fitted(_job(model, data, self.posterior.cores), whole, point, start.membership, search)
         return replace(trial, has_unseen_rows=self.has_unseen_rows)
 

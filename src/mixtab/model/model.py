@@ -40,6 +40,7 @@ class Model:
     covariates: tuple[Regressor, ...]
     concentration: float
     k: int
+    searched: tuple[str, ...] = ()  # of "related" and "select": what was chosen from the table, not declared
 
     @classmethod
     def resolve(

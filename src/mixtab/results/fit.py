@@ -68,7 +68,7 @@ class FitResult:
 
     @property
     def method(self) -> str:
-        """"nuts", "advi" or "em"."""
+        """ "nuts", "advi" or "em"."""
         return self.posterior.draws.method
 
     @property
