@@ -30,11 +30,13 @@ from mixtab.schema import Schema, SchemaLike
 from mixtab.sweeps import Sweep
 from mixtab.threads import one_blas_thread
 
+_USUAL_RANGE = range(1, 7)
+
 
 def sweep(
     schema: SchemaLike | Literal["auto"],
     df: Any,
-    k: Iterable[int] | int = range(1, 7),
+    k: Iterable[int] | int = _USUAL_RANGE,
     *,
     criterion: str = "waic",
     executor: Any = None,
@@ -96,7 +98,8 @@ def sweep(
     if remote := on_workers(df, largest, roles, settings):
         df, roles = remote.sample, roles | remote.sample_weights
     frame, schema, first, data = largest.prepare(df, **roles)
-    rows: dict[int, dict] = {each: {} for each in sorted(mixture.k for mixture in mixtures)}
+    fewest = len(first.encoding.known_clusters) if k is _USUAL_RANGE else 0
+    rows: dict[int, dict] = {each: {} for each in sorted(mixture.k for mixture in mixtures) if each >= fewest}
 
     cores, errors, fitted = settings.cores or available_cores(), dict[int, Exception](), dict[int, _Fitted]()
     with progress_bar(progress) as report, one_blas_thread():
@@ -109,9 +112,9 @@ def sweep(
                 errors[each] = error
         in_memory = replace(settings, method="em") if remote else settings
         fit_one = partial(_fit_one, schema, data, in_memory, "method" not in options)
-        for each, result in _results(models, fit_one, executor, report.part(0, 0.2 if remote else 0.7)):
+        for each, outcome in _results(models, fit_one, executor, report.part(0, 0.2 if remote else 0.7)):
             try:
-                fitted[each] = result()
+                fitted[each] = outcome()
             except Exception as error:  # one K must not cost the user the others
                 errors[each] = error
         if not fitted:

@@ -151,11 +151,12 @@ class Judge:
         scores = {k: self._describe(k).dependent.score for k in self._compared if self._may_be_groups(k)}
         top = max(scores.values(), key=lambda score: score.total)
         best = next(k for k, score in scores.items() if _within_one_error(score, top))
-        beyond = best - self._falls_off("dependent")
+        # A winner may lie one beyond where the gains fall off if the next K loses, and one more if it fits well.
+        beyond = best - self._falls_off("dependent") - (best < max(self._posteriors))
         basis: Basis
         if best == 1 and not self._has_two_groups():
             k, basis = 1, "one group"
-        elif best > 1 and (beyond < 2 or (beyond == 2 and best in self._posteriors and self._passes(best))):
+        elif best > 1 and (beyond < 1 or (beyond == 1 and best in self._posteriors and self._passes(best))):
             k, basis = best, "dependence"
         else:
             names = ("independent", "shared", "free") if best > 1 else ("independent",)

@@ -55,7 +55,7 @@ class Terms:
         blocks += [covariate.terms(table.inputs[covariate.name]) / covariate.sds for covariate in covariates]
         values = np.hstack([np.zeros((len(table), 0)), *blocks])
         return cls(
-            [each.name for each in (*parts, *covariates)],
+            [part.name for part in parts] + [covariate.name for covariate in covariates],
             np.nan_to_num(values),
             ~np.isnan(values),
             np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks]),

@@ -91,7 +91,7 @@ def importance(posterior: Posterior) -> pd.Series:
 
 def _mean_within_bins(
     part: ColumnPart, values: np.ndarray, weights: np.ndarray, membership: np.ndarray
-) -> tuple[np.ndarray, int]:
+) -> tuple[np.ndarray, float]:
     """For each row, the mean membership of the rows with a like value; and the number of bins less one."""
     features = values if part.column.levels else np.nan_to_num(part.family.features(values, ()))
     count = np.clip(len(values) ** 0.5 // 1, 2, 24)
