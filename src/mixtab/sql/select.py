@@ -19,6 +19,7 @@ _MOST_NAMES = 40  # in one expression, which all stay alive until it is worked o
 _AT_ONCE = 400  # values named in steps that overlap
 _MOST_COLUMNS = 1_600  # PostgreSQL's limit
 _RARELY_NEEDED = 100  # so many values under one condition are worked out only where it holds
+_DUCKDB_CHAIN = 40  # steps between materialised ones; its planner takes time in the square of this
 _STEP = "mixtab_step_"
 _HUGE = 1e30  # stands for infinity
 # Without these, the database would paste each step into the next, and the work would grow exponentially.
@@ -99,7 +100,8 @@ class Select:
         results = f"SELECT\n  {columns}\nFROM {_STEP}{len(lists)}" + (f"\nORDER BY {order.sql}" if order else "")
         if self._dialect == "postgres":
             return _for_postgres(first, lists, results, by_row=not order)
-        steps = [_step(number, each, fence) for number, each in enumerate(lists, 1)]
+        cuts = range(0, len(lists), _DUCKDB_CHAIN) if self._dialect == "duckdb" else ()
+        steps = [_step(number, each, fence, "MATERIALIZED " * (number in cuts)) for number, each in enumerate(lists, 1)]
         return "WITH\n" + ",\n".join([first, *steps]) + f"\n{results}"
 
     def _value(self, value: Scalar, as_condition: bool = False) -> _Text:
