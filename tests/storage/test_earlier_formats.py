@@ -41,3 +41,11 @@ def test_every_family_of_format_1_keeps_its_priors_and_floors_in_the_present_for
         posterior = found.posterior
         log_posterior, _ = Density(posterior.model, posterior.data.table).evaluator()(posterior.draws.flat[0])
         assert log_posterior == pytest.approx(expected["log_posterior"], rel=1e-9)
+
+
+def test_a_sweep_of_format_2_and_its_best_fit_without_rows():
+    loaded, expected = fixture("format-2")
+    assert (list(loaded), loaded.reason, loaded.best.clusters[0]) == ([1, 2], expected["reason"], "low")
+    assert loaded.best.waic().elpd == pytest.approx(expected["waic"], rel=1e-9)
+    for found in (loaded.best, mt.load(FIXTURES / "format-2-without-rows.nc")):
+        assert_predicts(found, expected)
