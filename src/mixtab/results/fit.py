@@ -40,7 +40,9 @@ class FitResult:
     """A posterior with its table and its clusters' names. Each result is computed when first asked for."""
 
     posterior: Posterior
+    #: The schema as fitted, with any dependence that was found.
     schema: Schema
+    #: The columns of the table that the fit used.
     frame: pd.DataFrame
     names: Sequence | None = None  # by default the known labels, then numbers
     hues: Sequence[int] | None = None  # each cluster's place in the palette; by default its own position
@@ -51,7 +53,7 @@ class FitResult:
 
     @cached_property
     def clusters(self) -> pd.Index:
-        """The clusters' names: known labels first, then numbers, unless renamed."""
+        """The clusters' names. Unless renamed, they are the known labels and then numbers."""
         known = self.posterior.model.encoding.known_clusters
         unnamed = (number for number in range(len(known), 3 * self.k) if str(number) not in map(str, known))
         return pd.Index(list(self.names or [*known, *unnamed][: self.k]), name="cluster")

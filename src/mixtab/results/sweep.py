@@ -59,7 +59,7 @@ class SweepResult[F: FitResult]:
 
     @property
     def best_k(self) -> int:
-        """The number of clusters to use: yours after `choose`, and otherwise mixtab's."""
+        """The number of clusters to use, which is yours after `choose`, and otherwise mixtab's."""
         return self.chosen_k or self.choice.k
 
     @property
