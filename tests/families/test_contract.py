@@ -87,5 +87,5 @@ def test_prior_predictive_works_in_pymc_and_mixtab(case):
     assert drawn.prior_predictive["rows"].shape[:3] == (1, 5, 40)
     tree = mixture.prior_predictive(frame, seed=1, draws=50)
     assert tree.prior["share"].shape == (1, 50, 2)
-    assert tree.prior_predictive["x"].shape[:3] == (1, 50, 40)
+    assert tree.prior_predictive["x"].shape[:3] == (1, 50, len(frame.drop(columns="guide").dropna()))
     assert np.isfinite(tree.prior_predictive["x"]).all()

@@ -42,7 +42,7 @@ class FitResult:
     posterior: Posterior
     #: The schema as fitted, with any dependence that was found.
     schema: Schema
-    #: The columns of the table that the fit used.
+    #: The table that was fitted.
     frame: pd.DataFrame
     names: Sequence | None = None  # by default the known labels, then numbers
     hues: Sequence[int] | None = None  # each cluster's place in the palette; by default its own position
