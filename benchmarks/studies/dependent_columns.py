@@ -32,10 +32,8 @@ def peers(frame, largest):
 def one_table(seed):
     rng, k, kind = np.random.default_rng([6, seed]), seed % 4 + 1, _KINDS[seed % 3]
     frame, truth = dependent_table(rng, int(rng.integers(300, 1201)), k, kind)
-    sweep = quiet_sweep("auto", frame, range(1, k + 3), seed, method="advi", cores=1)
-    partitions = {"mixtab": sweep.best.predict(), "WAIC alone": sweep[sweep.predictive_k].predict()} | peers(
-        frame, k + 2
-    )
+    sweep = quiet_sweep("auto", frame, range(1, 7), seed, method="advi", cores=1)
+    partitions = {"mixtab": sweep.best.predict(), "WAIC alone": sweep[sweep.predictive_k].predict()} | peers(frame, 6)
     return [
         {"method": method, "kind": kind, "K right": found.nunique() == k, "ARI": adjusted_rand_score(truth, found)}
         for method, found in partitions.items()

@@ -137,7 +137,7 @@ def test_recency_as_poisson_is_flagged_first(customer_fits):
 @pytest.fixture(scope="module")
 def inferred(customers):
     frame = customers[0]
-    return fit(mt.Schema.infer(frame, exclude=["Year_Birth"]), frame, 3)
+    return fit(mt.Schema.infer(frame, exclude=["Year_Birth"], related=False), frame, 3)
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import entr
 
 from mixtab.choosing.discriminant import best_memberships, whiten
+from mixtab.choosing.slices import all_are_slices, some_pair_are_slices
 from mixtab.choosing.structure import Structure, Terms, find_structure, unequal_slopes, with_options, with_structure
 from mixtab.data.dataset import Dataset
 from mixtab.data.table import is_missing
@@ -43,6 +44,7 @@ class Description:
     membership: np.ndarray
     bic: Pointwise  # each row's log-likelihood less its part of the BIC's penalty, so higher is better
     structure: Structure
+    white: np.ndarray  # the rows, whitened
 
     @property
     def weights(self) -> np.ndarray:
@@ -55,6 +57,14 @@ class Description:
         return (
             float(1 - np.average(entr(self.membership).sum(1), weights=self.weights) / before) if before > 1e-9 else 1.0
         )
+
+    @property
+    def are_slices(self) -> bool:
+        return all_are_slices(self.white, self.bic.data.table.weights, self.membership)
+
+    @property
+    def has_slices(self) -> bool:
+        return some_pair_are_slices(self.white, self.bic.data.table.weights, self.membership)
 
     @property
     def n_links(self) -> int:
@@ -220,7 +230,8 @@ class DependenceFinder:
         n_rows, by_row = self._sample.n_observations, np.zeros(len(self._sample.distinct))
         penalty = mode.discount + job.model.size * np.log(n_rows) / 2
         by_row[self._sample.informative] = np.nan_to_num(log_likelihood, nan=-1e9, neginf=-1e9) - penalty / n_rows
-        return Description(job.model, mode.point, membership, Pointwise(by_row, 0 * by_row, self._sample, 1), structure)
+        bic = Pointwise(by_row, 0 * by_row, self._sample, 1)
+        return Description(job.model, mode.point, membership, bic, structure, self._white)
 
 
 def _by_bic(description: Description) -> float:

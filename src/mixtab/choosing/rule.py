@@ -22,7 +22,7 @@ from mixtab.posterior.posterior import Posterior
 
 _STANDARD_ERRORS = 2
 _FALLS_OFF = 0.25  # a step that gains less than this share of all the gain before it
-_BLURRED = 0.7  # in relative entropy
+_BLURRED, _SHARP = 0.7, 0.9  # in relative entropy
 _SAME_GROUPS = 0.6  # in adjusted Rand index
 _FEW_OUTLIERS = 0.1  # of the rows
 _SCATTERED = 0.5  # log units a column less dense than the other rows, or 1.6 times as wide
@@ -149,10 +149,12 @@ class Judge:
 
     def _against_dependence(self) -> tuple[int, Basis, Doubt]:
         scores = {k: self._describe(k).dependent.score for k in self._compared if self._may_be_groups(k)}
+        falls_off = self._falls_off("dependent")
+        scores = {k: score for k, score in scores.items() if k <= falls_off or not self._slice_a_group(k, falls_off)}
         top = max(scores.values(), key=lambda score: score.total)
         best = next(k for k, score in scores.items() if _within_one_error(score, top))
         # A winner may lie one beyond where the gains fall off if the next K loses, and one more if it fits well.
-        beyond = best - self._falls_off("dependent") - (best < max(self._posteriors))
+        beyond = best - falls_off - (best < max(self._posteriors))
         basis: Basis
         if best == 1 and not self._has_two_groups():
             k, basis = 1, "one group"
@@ -172,13 +174,25 @@ class Judge:
     def _may_be_groups(self, k: int) -> bool:
         """Clusters that patch a bent or skewed cloud overlap heavily. Real ones may too, but then they fit well."""
         found = self._describe(k).dependent
+        if self._slice_one_trait(k):
+            return False
         if k == self._fewest or found.entropy >= _BLURRED or not found.n_links:
             return True
         return 2 * found.n_links <= self._describe(self._fewest).dependent.n_links and self._passes(k)
 
+    def _slice_one_trait(self, k: int) -> bool:
+        found = self._describe(k).dependent
+        is_related = self._fewest == 1 and bool(self._describe(1).dependent.structure)
+        return is_related and found.are_slices and found.entropy < _SHARP
+
+    def _slice_a_group(self, k: int, fewer: int) -> bool:
+        """Whether going from `fewer` clusters to `k` may only have traded regressions for slices."""
+        before, found = self._describe(fewer).dependent, self._describe(k).dependent
+        return fewer > 1 and 0 < found.n_links < before.n_links and found.has_slices
+
     def _has_two_groups(self) -> bool:
         """Among labels, regressions can imitate any groups. Real ones stay sharp and the same beside them."""
-        if 2 not in self._compared:
+        if 2 not in self._compared or self._slice_one_trait(2):
             return False
         two = self._describe(2)
         is_sharp = two.dependent.entropy >= _BLURRED and two.dependent.agreement(two.independent) >= _SAME_GROUPS
