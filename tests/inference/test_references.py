@@ -162,10 +162,12 @@ def test_the_inferred_schema_does_not_cluster_on_recency(customers, inferred):
         ("excel_a.xlsx", None),
     ],
 )
-def test_messy_files_give_the_clean_schema_and_clusters(data_dir, inferred, clean_clusters, name, separator):
+def test_messy_files_give_the_clean_schema_and_clusters(data_dir, customers, inferred, clean_clusters, name, separator):
     path = data_dir / "messy" / name
     messy = pd.read_csv(path, sep=separator) if separator else pd.read_excel(path)
     clean = inferred.schema.drop("Age")
+    if name == "trailing_comma.csv":  # it lacks the customer with an income of 666,666
+        clean = mt.Schema.infer(customers[0].query("Income != 666_666"), exclude=["Year_Birth"]).drop("Age")
     clean_names = {column.lower(): column for column in clean}
     renamed = {column.strip(): clean_names.get(column.strip().lower().replace(" ", "_")) for column in messy}
     shared = {column: family for column, family in mt.Schema.infer(messy).items() if renamed[column]}

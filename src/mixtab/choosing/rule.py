@@ -181,9 +181,11 @@ class Judge:
         return 2 * found.n_links <= self._describe(self._fewest).dependent.n_links and self._passes(k)
 
     def _slice_one_trait(self, k: int) -> bool:
-        found = self._describe(k).dependent
-        is_related = self._fewest == 1 and bool(self._describe(1).dependent.structure)
-        return is_related and found.are_slices and found.entropy < _SHARP
+        """If the best description of all is slices of one trait, any other clusters are only thicker slices."""
+        if k == 1 or self._fewest > 1 or not self._describe(1).dependent.structure:
+            return False
+        best = max((self._describe(other).dependent for other in self._compared), key=lambda each: each.score.total)
+        return any(each.entropy < _SHARP and each.are_slices for each in (best, self._describe(k).dependent))
 
     def _slice_a_group(self, k: int, fewer: int) -> bool:
         """Whether going from `fewer` clusters to `k` may only have traded regressions for slices."""
