@@ -18,10 +18,16 @@ class ConvergenceWarning(UserWarning):
 
 
 def did_you_mean(name: object, valid: Iterable[object]) -> str:
-    """A sentence, with a leading model, that names the nearest valid name; empty if none is near."""
+    """A sentence, with a leading space, that names the nearest valid name; empty if none is near."""
     by_folded = {str(candidate).casefold(): candidate for candidate in valid}
     nearest = get_close_matches(str(name).casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def joined(items: Iterable[object]) -> str:
+    """As in "a, b and c"."""
+    texts = list(map(str, items))
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
 class Problems(list[str]):

@@ -8,6 +8,7 @@ from importlib.metadata import version
 import numpy as np
 
 from mixtab.display.wording import counted, printable
+from mixtab.errors import joined
 from mixtab.families import Prior
 from mixtab.model.columns import ColumnPart
 from mixtab.model.membership import Covariates
@@ -24,7 +25,7 @@ def methods_paragraph(fit: FitResult) -> str:
 def _joined(items: Iterable[object], most: int = 100) -> str:
     texts = list(map(str, items))
     texts = texts if len(texts) <= most else [*texts[: most - 1], f"{len(texts) - most + 1:,} others"]
-    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+    return joined(texts)
 
 
 def _model(fit: FitResult) -> Iterator[str]:

@@ -1,10 +1,11 @@
 """A choice of K in at most three sentences: what was found, how sure it is, and what to do."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from mixtab.checks import Checks
 from mixtab.choosing.clusters import PREDICTIVE
 from mixtab.choosing.rule import Choice, Verdict
+from mixtab.errors import joined
 
 
 def put_into_words(
@@ -42,7 +43,7 @@ def _rule(verdict: Verdict, criterion: str) -> str:
     if criterion in PREDICTIVE:
         rule = f"K={k} is the smallest K that predicts new rows as well as any other, by {name}"
     if verdict.passed_over:
-        rule += f" (K={_listed(verdict.passed_over)} had more clusters than the table can tell apart)"
+        rule += f" (K={joined(verdict.passed_over)} had more clusters than the table can tell apart)"
     return rule
 
 
@@ -56,7 +57,7 @@ def _doubt(
         case "gap":
             below, above = max((o for o in fitted if o < k), default=k), min(o for o in fitted if o > k)
             untried = [other for other in range(below, above) if other not in fitted]
-            span = _listed(untried) if len(untried) < 4 else f"{untried[0]} to {untried[-1]}"
+            span = joined(untried) if len(untried) < 4 else f"{untried[0]} to {untried[-1]}"
             return [f"The number is not settled, because nothing was fitted at K={span}: sweep again with those."]
         case "smallest":
             return ["Fewer clusters may do as well: sweep again from K=1."]
@@ -77,7 +78,7 @@ def _doubt(
                 "Keep these clusters if they make sense to you." if finds_dependence else relate,
             ]
         case "shape":
-            mends = _listed(f"{column!r} (try {family})" for column, family in list(verdict.families.items())[:3])
+            mends = joined(f"{column!r} (try {family})" for column, family in list(verdict.families.items())[:3])
             return [
                 f"The number is not settled, because some clusters only make up for the shape of {mends}.",
                 "Change the schema and sweep again.",
@@ -110,10 +111,5 @@ def _mend(checks: Checks, for_pairs: str) -> str:
         return f"{related}: {for_pairs[0].lower()}{for_pairs[1:]}" if for_pairs else ""
     if checks.flagged_columns.empty:
         return ""
-    columns = _listed(map(repr, checks.flagged_columns["column"][:3]))
+    columns = joined(map(repr, checks.flagged_columns["column"][:3]))
     return f"Another family for {columns} may help; a fit's improve() finds it."
-
-
-def _listed(items: Iterable[object]) -> str:
-    *others, last = map(str, items)
-    return f"{', '.join(others)} and {last}" if others else last

@@ -10,6 +10,7 @@ import numpy as np
 from mixtab.data.frames import show
 from mixtab.data.labels import Level, as_level
 from mixtab.data.sources import Parsed
+from mixtab.errors import joined
 from mixtab.families import Family
 
 _MOST_LISTED = 6
@@ -100,5 +101,5 @@ class TypedTable:
 def listed(values: Iterable[object]) -> str:
     shown = [show(value) for value in values]
     if len(shown) > _MOST_LISTED:
-        return f"{', '.join(shown[: _MOST_LISTED - 1])} and {len(shown) - _MOST_LISTED + 1} more"
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+        shown[_MOST_LISTED - 1 :] = [f"{len(shown) - _MOST_LISTED + 1} more"]
+    return joined(shown)
