@@ -50,7 +50,7 @@ class Description:
     def weights(self) -> np.ndarray:
         return self.bic.data.table.unit_weights
 
-    @property
+    @cached_property
     def entropy(self) -> float:
         """Relative: 1 where every row is sure of its cluster, and 0 where the rows say nothing of it."""
         before = entr(np.average(self.membership, 0, self.weights)).sum()
@@ -58,7 +58,7 @@ class Description:
             float(1 - np.average(entr(self.membership).sum(1), weights=self.weights) / before) if before > 1e-9 else 1.0
         )
 
-    @property
+    @cached_property
     def are_slices(self) -> bool:
         return all_are_slices(self.white, self.bic.data.table.weights, self.membership)
 
@@ -70,7 +70,7 @@ class Description:
     def n_links(self) -> int:
         return sum(map(len, self.structure.values()))
 
-    @property
+    @cached_property
     def score(self) -> Pointwise:
         """The extended BIC, which also charges each parent for having been picked from among all columns."""
         charge = self.n_links * np.log(len(self.model.columns)) / self.weights.sum()
@@ -105,7 +105,7 @@ class Descriptions:
         """Between the two that agree most."""
         return max(self.free.agreement(self.shared), *map(self.independent.agreement, (self.free, self.shared)))
 
-    @property
+    @cached_property
     def chosen(self) -> Description:
         """The two with dependence have their regressions in common, so they must agree closely to be believed.
 
