@@ -172,11 +172,11 @@ class Mixture:
             options.require_room(model, data)
             if remote:
                 start = infer(model, data, replace(options, method="em"), report.part(0, 0.2), mode=mode)
-                fit = remote.attach(
-                    Fit(remote.refine([start], report.part(0.2, 1))[0], spelt_out(schema, model), frame)
-                )
+                posterior = remote.refine([start], report.part(0.2, 1))[0]
             else:
-                fit = Fit(infer(model, data, options, report, mode=mode), spelt_out(schema, model), frame)
+                posterior = infer(model, data, options, report, mode=mode)
+            fit = Fit(posterior, spelt_out(schema, model), frame)
+            fit = remote.attach(fit) if remote else fit
         warn_if_untrustworthy(fit)
         return fit
 
